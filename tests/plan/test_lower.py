@@ -52,7 +52,8 @@ def test_no_float_weight_stays_in_the_file():
 
 
 def test_a_shared_weight_is_stored_once():
-    lowered = placed("h = Conv (x, w); y = Conv (h, w)", PLAIN).model
+    guarded = PLAIN.enable("saturation_guard", headroom=255)  # alike for both readers, on any CPU
+    lowered = placed("h = Conv (x, w); y = Conv (h, w)", guarded).model
     assert sum(np.prod(t.dims) == 64 for t in lowered.graph.initializer) == 1
 
 
