@@ -5,6 +5,8 @@ import onnx
 import onnxruntime as ort
 from onnx import numpy_helper
 
+from workbench.graph.load import load
+
 
 def model(text, opset=17, **constants):
     """Parse a graph in ONNX's text format. A tuple stands for random weights of that shape.
@@ -22,6 +24,11 @@ def model(text, opset=17, **constants):
     for node in all_nodes(parsed.graph):
         node.name = node.name or node.output[0]
     return parsed
+
+
+def loaded(proto):
+    """Return the graph that passes start from."""
+    return load(proto).normalized
 
 
 def all_nodes(graph):

@@ -22,7 +22,7 @@ from workbench.memo import Memo
 from workbench.passes.pipeline import Pipeline
 from workbench.recipe import Recipe
 from workbench.result import Result
-from workbench.samples import Samples, compare, load_samples
+from workbench.samples import Samples, load_samples, mismatches
 from workbench.setting import Setting, inputs_of
 from workbench.trials import ablation_table, trial_table
 
@@ -76,7 +76,10 @@ class Workbench:
             raise WorkbenchError(f"Expected a function metric(outputs, labels), not {metric!r}.")
         if not isinstance(state, Mapping | None):
             raise WorkbenchError(f"Expected a dict of {{output: input}} as state=, not {state!r}.")
-        graph, original = load(model), None if reference is None else load(reference)
+        graph, original = (
+            load(model).normalized,
+            None if reference is None else load(reference).normalized,
+        )
         quantized = any(is_quantized(node.op) for node in graph.nodes)
         _check_names(graph, original, state or {})
         if calibration is None and not quantized:
@@ -120,7 +123,7 @@ class Workbench:
         calibration, evaluation = self.calibration, self.evaluation
         found = [warning for data in (calibration, evaluation) if data for warning in data.warnings]
         if calibration and evaluation and calibration is not evaluation:
-            found += compare(calibration, evaluation)
+            found += mismatches(calibration, evaluation)
         if lacks_reference and evaluation and self._interactive:
             found.append(
                 "The model is quantized already and has no reference, so it is measured against "

@@ -95,8 +95,8 @@ def test_large_activations_are_summarized_in_stages_with_the_same_result(monkeyp
     )
     call, widths = Session.__call__, []
 
-    def count_outputs(session, feed):
-        widths.append(len(outputs := call(session, feed)))
+    def count_outputs(session, *arguments):
+        widths.append(len(outputs := call(session, *arguments)))
         return outputs
 
     def summarize():

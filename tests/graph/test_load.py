@@ -3,9 +3,9 @@ import onnx
 import pytest
 from onnx import helper, numpy_helper
 
-from tests.models import feeds, model, ops, sqnr
+from tests.models import feeds, loaded, model, ops, sqnr
 from workbench import WorkbenchError
-from workbench.graph.load import MAX_DEPTH, MAX_NODES, load
+from workbench.graph.load import MAX_DEPTH, MAX_NODES
 from workbench.graph.write import to_proto
 
 DENSE = "(float[2,32] x) => (float[2,32] y) { y = MatMul (x, w) }"
@@ -35,15 +35,15 @@ def save_with_data(proto, path, location="weights.bin"):
 def test_a_file_that_is_no_model_is_refused_by_name(tmp_path, content):
     (path := tmp_path / "net.onnx").write_bytes(content)
     with pytest.raises(WorkbenchError, match=r"net\.onnx is not an ONNX model"):
-        load(path)
+        loaded(path)
 
 
 def test_a_missing_file_a_folder_and_another_object(tmp_path):
     for path in (tmp_path / "missing.onnx", tmp_path):
         with pytest.raises(WorkbenchError, match=tmp_path.name):
-            load(path)
+            loaded(path)
     with pytest.raises(WorkbenchError, match="not bytes"):
-        load(b"model")
+        loaded(b"model")
 
 
 @pytest.mark.parametrize(
@@ -59,13 +59,13 @@ def test_a_missing_file_a_folder_and_another_object(tmp_path):
 @pytest.mark.parametrize("opset", [11, 21])
 def test_a_malformed_graph_is_refused(body, message, opset):
     with pytest.raises(WorkbenchError, match=message):
-        load(model(f"(float[2] x) => (float[2] y) {{ {body} }}", opset))
+        loaded(model(f"(float[2] x) => (float[2] y) {{ {body} }}", opset))
 
 
 def test_a_weight_that_is_cut_short_is_refused(dense):
     dense.graph.initializer[0].raw_data = bytes(100)
     with pytest.raises(WorkbenchError, match="not a valid ONNX model"):
-        load(dense)
+        loaded(dense)
 
 
 def nested(depth):
@@ -77,9 +77,9 @@ def nested(depth):
 
 
 def test_the_limit_on_depth():
-    assert len(load(nested(MAX_DEPTH)).scopes) == 1 + 2 * MAX_DEPTH
+    assert len(loaded(nested(MAX_DEPTH)).scopes) == 1 + 2 * MAX_DEPTH
     with pytest.raises(WorkbenchError, match=f"limit of {MAX_DEPTH} levels"):
-        load(nested(MAX_DEPTH + 1))
+        loaded(nested(MAX_DEPTH + 1))
 
 
 def with_functions(bodies):
@@ -93,19 +93,19 @@ def with_functions(bodies):
 def test_the_limit_on_nodes_counts_what_functions_would_become():
     calls = [" ".join(f"y{k or ''} = own.F{i + 1} (x)" for k in range(10)) for i in range(12)]
     with pytest.raises(WorkbenchError, match=f"limit of {MAX_NODES:,}"):
-        load(with_functions([*calls, "y = Relu (x)"]))
+        loaded(with_functions([*calls, "y = Relu (x)"]))
 
 
 def test_a_function_that_calls_itself_is_refused():
     with pytest.raises(WorkbenchError, match="limit"):
-        load(with_functions(["y = own.F0 (x)"]))
+        loaded(with_functions(["y = own.F0 (x)"]))
 
 
 def test_external_data_under_a_path_with_spaces_and_accents(tmp_path, dense):
     path = save_with_data(
         model(DENSE, w=(32, 32)), tmp_path / "mes modèles" / "réseau 1.onnx", "poids é"
     )
-    assert sqnr(dense, to_proto(load(str(path))), feeds(dense, 2)) > 100
+    assert sqnr(dense, to_proto(loaded(str(path))), feeds(dense, 2)) > 100
 
 
 @pytest.mark.parametrize("way", ["parent", "absolute", "link", "missing", "short"])
@@ -122,13 +122,13 @@ def test_external_data_must_be_whole_and_inside_the_folder(tmp_path, dense, way)
         entry.value = "../weights.bin" if way == "parent" else str(outside)
         path.write_bytes(dense.SerializeToString())
     with pytest.raises(WorkbenchError, match="inside the model's folder"):
-        load(path)
+        loaded(path)
 
 
 def test_a_proto_without_its_external_data_asks_for_the_path(tmp_path, dense):
     save_with_data(dense, tmp_path / "net.onnx")
     with pytest.raises(WorkbenchError, match="Pass the model's path"):
-        load(dense)
+        loaded(dense)
 
 
 def test_external_data_in_another_attribute_is_not_left_for_the_runtime_to_read(tmp_path):
@@ -143,7 +143,7 @@ def test_external_data_in_another_attribute_is_not_left_for_the_runtime_to_read(
         size_threshold=0,
         convert_attribute=True,
     )
-    (node,) = load(path).nodes
+    (node,) = loaded(path).nodes
     assert numpy_helper.to_array(node.attribute("value")) == [7]
 
 
@@ -157,7 +157,7 @@ def test_constants_in_every_spelling_and_scope_leave_the_callers_proto_alone():
     )
     for size, attribute in enumerate(proto.graph.node[1].attribute, 1):
         attribute.g.initializer.append(numpy_helper.from_array(np.float32(size * np.eye(32)), "w"))
-    before, graph = proto.SerializeToString(), load(proto)
+    before, graph = proto.SerializeToString(), loaded(proto)
     assert proto.SerializeToString() == before
     assert [graph.constants[n.inputs[1]].max() for n in graph.nodes if n.op != "If"] == [2, 1, 2, 2]
     assert "Constant" not in ops(to_proto(graph))
@@ -166,7 +166,7 @@ def test_constants_in_every_spelling_and_scope_leave_the_callers_proto_alone():
 def test_unsorted_nodes_stale_shapes_and_negative_sizes_are_mended():
     proto = model("(float[2,3] x) => (float[2,3] y) <float[7] h> { y = Tanh (h) h = Relu (x) }")
     proto.graph.input[0].type.tensor_type.shape.dim[0].dim_value = -1
-    graph = load(proto)
+    graph = loaded(proto)
     assert [node.op for node in graph.nodes] == ["Relu", "Tanh"]
     assert (graph.shape("x"), graph.shape("h")[1:]) == ((None, 3), (3,))
 
@@ -193,7 +193,7 @@ def test_unsorted_nodes_stale_shapes_and_negative_sizes_are_mended():
 def test_an_old_operator_keeps_its_meaning(opset, node):
     scales = {"larger": [1, 1, 1.5, 2], "smaller": [1, 1, 0.6, 0.6], "none": []}
     proto = model(f"(float[1,8,6,6] x) => (float[?,?,?,?] y) {{ y = {node} }}", opset, **scales)
-    graph = load(proto)
+    graph = loaded(proto)
     assert graph.opset >= 18
     assert sqnr(proto, to_proto(graph), feeds(proto, 2)) > 100
 
@@ -203,11 +203,11 @@ def test_an_old_softmax_on_the_last_axis_gains_no_reshapes():
         shape = Shape (x)
         h = Reshape (x, shape)
         y = Softmax <axis = 2> (h) }"""
-    assert ops(to_proto(load(model(text, 11)))) == ["Shape", "Reshape", "Softmax"]
+    assert ops(to_proto(loaded(model(text, 11)))) == ["Shape", "Reshape", "Softmax"]
 
 
 def test_metadata_survives(dense):
     dense.metadata_props.add(key="classes", value="cat, dog")
     dense.doc_string = "A classifier."
-    again = to_proto(load(dense))
+    again = to_proto(loaded(dense))
     assert (again.metadata_props, again.doc_string) == (dense.metadata_props, dense.doc_string)

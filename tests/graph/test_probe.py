@@ -3,15 +3,14 @@ import itertools
 import numpy as np
 import pytest
 
-from tests.models import model, run
-from workbench.graph.load import load
+from tests.models import loaded, model, run
 from workbench.graph.probe import Probe
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
 
 
 def probed(proto, tensors, **feed):
-    values = Probe(load(proto), tensors)({name: np.asarray(v) for name, v in feed.items()})
+    values = Probe(loaded(proto), tensors)({name: np.asarray(v) for name, v in feed.items()})
     return {tensor: [array.tolist() for array in arrays] for tensor, arrays in values.items()}
 
 

@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.models import feeds, model
-from workbench.graph.load import load
+from tests.models import feeds, loaded, model
 from workbench.graph.probe import Probe
 from workbench.graph.stages import cut
 
@@ -29,7 +28,7 @@ GRAPHS = {
 @pytest.mark.parametrize("name", GRAPHS)
 def test_stages_give_the_values_of_the_whole_graph(name):
     proto = model(GRAPHS[name], w=(4, 4))
-    graph = load(proto)
+    graph = loaded(proto)
     tensors = sorted(graph.activations)
     sizes = dict.fromkeys(tensors, LARGE)
     assert len(cut(graph, sizes)) > 1
@@ -39,7 +38,7 @@ def test_stages_give_the_values_of_the_whole_graph(name):
 
 
 def test_small_values_share_a_stage():
-    graph = load(model(GRAPHS["a skip over two stages"], w=(4, 4)))
+    graph = loaded(model(GRAPHS["a skip over two stages"], w=(4, 4)))
     stages = cut(graph, {"a": 16, "b": 16, "c": LARGE, "d": 16, "y": 16})
     assert [(stage.inputs, stage.outputs) for stage in stages] == [
         (("x",), ("a", "b")),

@@ -5,9 +5,8 @@ import onnx
 import pytest
 
 import workbench as wb
-from tests.models import feeds, model, sqnr
+from tests.models import feeds, loaded, model, sqnr
 from workbench.graph import session, write
-from workbench.graph.load import load
 
 TEXT = "(float[2,32] x) => (float[2,32] y) { y = MatMul (x, w) }"
 FIRST, SECOND = model(TEXT, w=(32, 32)), model(TEXT, w=np.eye(32))
@@ -38,7 +37,7 @@ def test_a_saved_model_loads_and_runs(tmp_path, files):
 def test_a_failed_save_leaves_the_earlier_model_whole(
     tmp_path, files, monkeypatch, failure, moment
 ):
-    write.save(load(FIRST), path := tmp_path / "net.onnx")
+    write.save(loaded(FIRST), path := tmp_path / "net.onnx")
     before, original = contents(tmp_path), getattr(Path, moment)
 
     def fail(self, argument):
@@ -48,25 +47,25 @@ def test_a_failed_save_leaves_the_earlier_model_whole(
 
     monkeypatch.setattr(Path, moment, fail)
     with pytest.raises(wb.WorkbenchError if isinstance(failure, OSError) else KeyboardInterrupt):
-        write.save(load(SECOND), path)
+        write.save(loaded(SECOND), path)
     assert contents(tmp_path) == before
 
 
 def test_saving_again_leaves_no_stale_data_of_ours(tmp_path, files):
     (tmp_path / "net.onnx.data").write_bytes(b"the user's")
     for proto in (FIRST, SECOND, SECOND):
-        write.save(load(proto), tmp_path / "net.onnx")
+        write.save(loaded(proto), tmp_path / "net.onnx")
     assert len(contents(tmp_path)) == files + 1
     assert sqnr(SECOND, onnx.load(tmp_path / "net.onnx"), feeds(SECOND, 2)) > 100
 
 
 def test_a_missing_folder_is_named(tmp_path):
     with pytest.raises(wb.WorkbenchError, match=r"Cannot write .*nowhere"):
-        write.save(load(FIRST), tmp_path / "nowhere" / "net.onnx")
+        write.save(loaded(FIRST), tmp_path / "nowhere" / "net.onnx")
 
 
 def test_the_fingerprint_follows_the_weights():
-    first, again, second = (write.fingerprint(load(proto)) for proto in (FIRST, FIRST, SECOND))
+    first, again, second = (write.fingerprint(loaded(proto)) for proto in (FIRST, FIRST, SECOND))
     assert first == again != second
 
 
@@ -75,6 +74,6 @@ def test_a_constant_is_stored_in_the_innermost_scope_that_all_its_readers_see():
         y = If (flag) <
             then_branch = a () => (float[2] out) { h = Add (x, both) out = Add (h, own) },
             else_branch = b () => (float[2] out) { out = Add (x, both) }> }"""
-    graph = write.to_proto(load(model(text, both=(2,), own=(2,)))).graph
+    graph = write.to_proto(loaded(model(text, both=(2,), own=(2,)))).graph
     scopes = [graph, *(attribute.g for attribute in graph.node[0].attribute)]
     assert [[t.name for t in scope.initializer] for scope in scopes] == [["both"], ["own"], []]

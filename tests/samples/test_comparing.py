@@ -1,14 +1,14 @@
 import numpy as np
 import pytest
 
-from workbench.samples import Input, compare, load_samples
+from workbench.samples import Input, load_samples, mismatches
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (40, 3, 16, 16)).astype(np.float32)
 
 
 def compared(calibration, evaluation):
     inputs = [Input("x", PIXELS.dtype, ("n", 3, 16, 16))]
-    return compare(*(load_samples(x, inputs, role="any") for x in (calibration, evaluation)))
+    return mismatches(*(load_samples(x, inputs, role="any") for x in (calibration, evaluation)))
 
 
 @pytest.mark.parametrize(

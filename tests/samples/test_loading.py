@@ -76,7 +76,7 @@ def test_every_form_gives_the_same_feeds(form):
     assert all(feed["x"].dtype == FLOAT and feed["x"].flags.c_contiguous for feed in samples)
     np.testing.assert_array_equal(stacked(samples), X)
     assert (samples.labels, samples.warnings) == (None, [])
-    assert samples.fingerprint() == load(X).fingerprint() != load(X[::-1]).fingerprint()
+    assert samples.fingerprint == load(X).fingerprint != load(X[::-1]).fingerprint
 
 
 @pytest.mark.parametrize(
@@ -182,9 +182,13 @@ def test_text_survives_the_spool():
     assert (samples[0]["x"].dtype, samples[0]["x"].tolist()) == (object, ["é", "two"])
 
 
-def test_arrays_in_memory_are_not_copied():
-    assert np.shares_memory(load(X)[3]["x"], X)
-    assert np.shares_memory(load(list(X))[3]["x"], X)
+@pytest.mark.parametrize("form", [lambda x: x, list, lambda x: {"x": x}])
+def test_data_that_is_shuffled_afterwards_stays_as_it_was_given(form):
+    x, y = X.copy(), Y.copy()
+    samples = load(form(x), labels=y)
+    x[:], y[:] = X[::-1], Y[::-1]
+    np.testing.assert_array_equal(stacked(samples), X)
+    np.testing.assert_array_equal(samples.labels, Y)
 
 
 def test_threads_read_a_spool_at_once():

@@ -9,9 +9,8 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from tests.models import feeds, model, run, sqnr
+from tests.models import feeds, loaded, model, run, sqnr
 from tests.targets.networks import branching, residual, sources, uneven, weight
-from workbench.graph.load import load
 from workbench.targets import openvino
 
 RECIPE = wb.Recipe("openvino")
@@ -141,7 +140,7 @@ def test_latency_is_measured():
 def test_a_float_model_runs_in_float32_from_several_threads():
     proto, data = residual(), feeds(residual(), 200)
     with ThreadPoolExecutor(4) as pool:
-        outputs = list(pool.map(openvino.TARGET.open(load(proto)), data))
+        outputs = list(pool.map(openvino.TARGET.open(loaded(proto)), data))
     actual = np.concatenate([output["y"].ravel() for output in outputs])
     np.testing.assert_allclose(actual, run(proto, data), atol=1e-5)
 
@@ -155,7 +154,7 @@ def test_unused_inputs_scalars_and_outputs_that_are_inputs_keep_their_names():
         }"""
     )
     feed = {"gain": np.array(3, np.float32), "x": np.float32([1, 2]), "unused": np.float32([0, 0])}
-    outputs = openvino.TARGET.open(load(proto))(feed)
+    outputs = openvino.TARGET.open(loaded(proto))(feed)
     assert {k: v.tolist() for k, v in outputs.items()} == {"same": [3, 6], "y": [3, 6], "x": [1, 2]}
 
 
@@ -163,6 +162,6 @@ def test_unused_inputs_scalars_and_outputs_that_are_inputs_keep_their_names():
 def test_what_openvino_refuses_is_a_workbench_error():
     unsupported = model("(float[2, 2] x) => (float y) { y = Det(x) }")
     with pytest.raises(wb.WorkbenchError, match=r"(?s)OpenVINO cannot open.*Det"):
-        openvino.TARGET.open(load(unsupported))
+        openvino.TARGET.open(loaded(unsupported))
     with pytest.raises(wb.WorkbenchError, match=r"fails on the feed \(x \[3\]\)"):
-        openvino.TARGET.open(load(residual()))({"x": np.zeros(3, np.float32)})
+        openvino.TARGET.open(loaded(residual()))({"x": np.zeros(3, np.float32)})

@@ -88,6 +88,8 @@ class Statistics:
             missing = {t for t in wanted if self._lacks(t, histograms)}
             if not missing or self._source.feeds is None:
                 return
+            if self._file:
+                store.check_writable(self._file.parent)
             likely = self._likely if missing <= self._likely else self.graph.activations
             histograms |= self._source.histograms
             axes = {t: self._axes[t] for t in sorted(likely) if self._lacks(t, histograms)}
@@ -185,7 +187,7 @@ class Statistics:
     def _file(self) -> Path | None:
         if self._source.cache is None or self._source.feeds is None:
             return None
-        key = fingerprint(self.graph), self._source.feeds.fingerprint(), self._source.providers
+        key = fingerprint(self.graph), self._source.feeds.fingerprint, self._source.providers
         return self._source.cache / f"{hashlib.sha256(repr(key).encode()).hexdigest()[:32]}.npz"
 
 

@@ -6,6 +6,7 @@ of the tensor at position `n` are `n.lows`, `n.highs`, `n.mean`, `n.sample` and 
 """
 
 import json
+import tempfile
 import zipfile
 import zlib
 from collections.abc import Mapping
@@ -19,6 +20,8 @@ from workbench.files import replacing
 from workbench.graph.graph import Array
 
 VERSION = 1
+#: A file holds values drawn from the user's data.
+_PRIVATE = 0o600
 
 Summaries = Mapping[str, Summary | None]
 
@@ -32,12 +35,21 @@ def save(path: Path, summaries: Summaries) -> None:
         arrays |= {f"{number}.{k}": v for k, v in fields.items() if isinstance(v, np.ndarray)}
         tensors[tensor] = {k: v for k, v in fields.items() if isinstance(v, int | float)}
     index = np.array(json.dumps({"version": VERSION, "tensors": tensors}))
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise WorkbenchError(f"Cannot use {path.parent} as a cache: {error.strerror}.") from error
     with replacing(path) as draft:
         np.savez_compressed(draft, index=index, allow_pickle=False, **arrays)
+        draft.chmod(_PRIVATE)
+    path.chmod(_PRIVATE)  # in place of an earlier file's permissions
+
+
+def check_writable(folder: Path) -> None:
+    """Make the cache's folder, and refuse one that cannot be written before the work is done."""
+    try:
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise WorkbenchError(
+            f"Cannot use {folder} as a cache: {error.strerror}. Choose another folder, or none."
+        ) from error
 
 
 def load(path: Path) -> Summaries:

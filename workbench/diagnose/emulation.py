@@ -15,7 +15,6 @@ import onnx
 
 from workbench.graph.graph import Array, Graph, Node, attributes
 from workbench.graph.layer import Layer
-from workbench.graph.load import load
 from workbench.graph.session import Session
 from workbench.passes.repair.saturation import LIMIT, in_kernel_order
 from workbench.plan.numbers import Numbers
@@ -35,7 +34,7 @@ probe (uint8[16, 64] codes, int8[64, 16] weights) => (int32[16, 16] sums) {
 def cpu_saturates() -> bool:
     """Tell whether this machine's integer kernels saturate, by giving one the largest codes."""
     feed = {"codes": np.full((16, 64), 255, np.uint8), "weights": np.full((64, 16), 127, np.int8)}
-    sums = Session(load(onnx.parser.parse_model(_PROBE)))(feed)["sums"]
+    sums = Session(onnx.parser.parse_model(_PROBE).SerializeToString())(feed)["sums"]
     return bool(np.any(sums != 64 * 255 * 127))
 
 

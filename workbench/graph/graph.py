@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -17,6 +18,9 @@ from workbench.graph.operators import SHAPE_READERS
 
 Array = NDArray[Any]
 Shape = tuple[int | str | None, ...]
+
+#: How many values of these types go in a byte.
+_PACKED = {"int4": 2, "uint4": 2, "float4_e2m1fn": 2, "int2": 4, "uint2": 4}
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,10 +119,13 @@ class Graph:
     def opset(self) -> int:
         return next(int(o.version) for o in self.header.opset_import if not o.domain)
 
-    @property
+    @cached_property
     def nbytes(self) -> int:
-        """The size of the constants."""
-        return sum(array.nbytes for array in self.constants.values())
+        """The size of the constants in a file, which packs codes of less than a byte."""
+        return sum(
+            math.ceil(array.nbytes / _PACKED.get(array.dtype.name, 1))
+            for array in self.constants.values()
+        )
 
     @cached_property
     def by_name(self) -> Mapping[str, Node]:
@@ -237,3 +244,17 @@ class Graph:
         """Return the part of the graph that computes other tensors of the main scope."""
         main = replace(self.scopes[""], outputs=tuple(tensors))
         return replace(self, scopes={**self.scopes, "": main}).pruned()
+
+    def renamed(self, new: Mapping[str, str]) -> Graph:
+        """Give other names to some tensors, wherever nodes and scopes use them."""
+
+        def names(tensors: tuple[str, ...]) -> tuple[str, ...]:
+            return tuple(new.get(tensor, tensor) for tensor in tensors)
+
+        nodes = (replace(n, inputs=names(n.inputs), outputs=names(n.outputs)) for n in self.nodes)
+        scopes = {
+            path: replace(scope, inputs=names(scope.inputs), outputs=names(scope.outputs))
+            for path, scope in self.scopes.items()
+        }
+        types = {new.get(tensor, tensor): kind for tensor, kind in self.types.items()}
+        return replace(self, nodes=tuple(nodes), scopes=scopes, types=types)

@@ -65,7 +65,8 @@ def _weightless(graph: Graph) -> onnx.ModelProto:
         weights.append(helper.make_tensor_value_info(name, dtype, array.shape))
 
     model = to_proto(graph, declare)
-    model.graph.input.extend(weights)
+    declared = {value.name for value in model.graph.input}
+    model.graph.input.extend(value for value in weights if value.name not in declared)
     return model
 
 

@@ -1,20 +1,25 @@
-"""Loading a user's model, and bringing it to the one form that the passes know."""
+"""Loading a user's model: as it is, and in the one form that the passes know."""
 
+import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import onnx
 from google.protobuf.message import DecodeError
 
 from workbench.errors import WorkbenchError
-from workbench.files import StrPath
+from workbench.files import StrPath, located
 from workbench.graph import opsets, paddle
 from workbench.graph.float16 import widened
-from workbench.graph.graph import Graph
+from workbench.graph.graph import Array, Graph
 from workbench.graph.inference import with_inferred_types, with_runtime_types
 from workbench.graph.read import read
 from workbench.graph.skeleton import split
+from workbench.graph.write import fingerprint
 
 Model = StrPath | onnx.ModelProto
 
@@ -33,43 +38,93 @@ _MALFORMED = (
 )
 
 
-def load(model: Model) -> Graph:
-    """Return a model as a graph: a recent opset, no functions or Constant nodes, in float32."""
-    label = "The model" if isinstance(model, onnx.ModelProto) else str(model)
-    proto, folder = _parse(model)
-    _check_size(proto, label)
-    try:
-        skeleton, weights = split(proto, folder)
-        opset = opsets.opset_of(skeleton)
-        graph = read(opsets.converted(skeleton), weights).pruned()
-        _check_inputs(graph)
-        graph = with_runtime_types(with_inferred_types(graph))
-    except _MALFORMED as error:
-        cause = error.__cause__ or error
-        detail = f"nothing defines the tensor {cause}" if isinstance(cause, KeyError) else cause
-        raise WorkbenchError(f"{label} is not a valid ONNX model: {detail}") from error
-    return widened(opsets.mended(graph, opset))
+@dataclass(frozen=True, eq=False)
+class ModelFile:
+    """A user's model, read once: nothing here changes if the file later does."""
+
+    #: With the file's own opset, operators and types.
+    graph: Graph
+    #: None for a `ModelProto`.
+    path: Path | None
+    #: Every file that the model is stored in.
+    files: tuple[Path, ...]
+    _file_hash: str | None
+    _skeleton: onnx.ModelProto = field(repr=False)
+    _weights: Mapping[str, Array] = field(repr=False)
+
+    @property
+    def name(self) -> str:
+        return self.path.stem if self.path else self.graph.header.graph.name or "model"
+
+    @property
+    def sha256(self) -> str:
+        """The hash of the ONNX file or, where there is none, of the graph and its weights."""
+        return self._file_hash or fingerprint(self.graph)
+
+    @cached_property
+    def normalized(self) -> Graph:
+        """The model in a recent opset, with its types inferred, computing in float32."""
+        with _reading(self.path):
+            graph = read(opsets.converted(self._skeleton), self._weights).pruned()
+            _check_inputs(graph)
+            graph = with_runtime_types(with_inferred_types(graph))
+        return widened(opsets.mended(graph, opsets.opset_of(self._skeleton)))
 
 
-def _parse(model: Model) -> tuple[onnx.ModelProto, Path | None]:
-    """Return the model, and the folder that holds its external data."""
+def load(model: Model) -> ModelFile:
+    """Read a model. Its functions are inlined, and its Constant nodes become constants."""
+    path = _path_of(model)
+    proto, files, file_hash = (model, [], None) if path is None else _parse(path)
+    assert isinstance(proto, onnx.ModelProto)
+    _check_size(proto, str(path or "The model"))
+    with _reading(path):
+        skeleton, weights, external = split(proto, path and path.parent)
+        graph = read(skeleton, weights).pruned()
+    if proto.ir_version >= 4:  # such an input has a default, which a runtime may not fold
+        graph.header.graph.input.extend(v for v in proto.graph.input if v.name in graph.constants)
+    return ModelFile(graph, path, (*files, *external), file_hash, skeleton, weights)
+
+
+def _path_of(model: object) -> Path | None:
     if isinstance(model, onnx.ModelProto):
-        return model, None
-    if not isinstance(model, str | os.PathLike):
+        return None
+    if isinstance(model, str | os.PathLike):
+        return located(model)
+    if any(kind.__module__.startswith("torch.nn.") for kind in type(model).__mro__):
         raise WorkbenchError(
-            f"Expected the model as a path or an onnx.ModelProto, not {type(model).__name__}."
+            f"{type(model).__name__} is a PyTorch module, and the workbench takes ONNX. Export it "
+            'first, with torch.onnx.export(module.eval(), (example,), "model.onnx").'
         )
-    path = Path(model).expanduser()
+    raise WorkbenchError(
+        f"Expected the model as a path or an onnx.ModelProto, not {type(model).__name__}."
+    )
+
+
+def _parse(path: Path) -> tuple[onnx.ModelProto, list[Path], str | None]:
+    """Return the model, the files that it came from, and the hash of an ONNX file."""
     if paddle.is_paddle(path):
-        return paddle.convert(path), None
+        return paddle.convert(path), paddle.files_of(path), None
     try:
-        return onnx.load(path, "protobuf", load_external_data=False), path.absolute().parent
+        content = path.read_bytes()
+        return onnx.load_from_string(content), [path], hashlib.sha256(content).hexdigest()
     except OSError as error:
         raise WorkbenchError(f"Cannot read the model {path}: {error.strerror}.") from error
     except DecodeError as error:
         raise WorkbenchError(
             f"{path} is not an ONNX model, or is cut short or nested too deeply. Expected a .onnx "
             "file, or a Paddle inference folder; export other formats to ONNX first."
+        ) from error
+
+
+@contextmanager
+def _reading(path: Path | None) -> Iterator[None]:
+    try:
+        yield
+    except _MALFORMED as error:
+        cause = error.__cause__ or error
+        detail = f"nothing defines the tensor {cause}" if isinstance(cause, KeyError) else cause
+        raise WorkbenchError(
+            f"{path or 'The model'} is not a valid ONNX model: {detail}"
         ) from error
 
 

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import onnxruntime as ort
 
 from workbench.errors import WorkbenchError, unknown
+from workbench.files import temporary_space
 from workbench.graph.graph import Array, Graph
 from workbench.graph.write import EXTERNAL_DATA_BYTES, to_proto, write
 
@@ -25,40 +26,32 @@ _MAX_WORKERS = 4
 
 
 class Session:
-    """A graph opened in ONNX Runtime. Call it with a feed, from any number of threads.
+    """A model opened in ONNX Runtime. Call it with a feed, from any number of threads.
 
-    `settings` are attributes of `onnxruntime.SessionOptions`. `part_of` is for `open_parts`.
+    `settings` are attributes of `onnxruntime.SessionOptions`.
     """
 
     def __init__(
         self,
-        graph: Graph,
+        model: Graph | Path | bytes,
         *,
         threads: int = 1,
         optimize: bool = True,
         providers: Sequence[Provider] = CPU,
-        part_of: Graph | None = None,
         **settings: Any,
     ) -> None:
         options = ort.SessionOptions()
         options.intra_op_num_threads = threads
         options.log_severity_level = 4
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        if part_of:
-            options.add_session_config_entry("session.use_env_allocators", "1")
-        if (part_of or graph).nbytes > EXTERNAL_DATA_BYTES:
+        if isinstance(model, Graph) and model.nbytes > EXTERNAL_DATA_BYTES:
             options.add_session_config_entry("session.disable_prepacking", "1")  # a whole copy
         if not optimize:
             options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         for key, value in settings.items():
             setattr(options, key, value)
 
-        source: bytes | Path
-        if graph.nbytes > EXTERNAL_DATA_BYTES:
-            self._folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
-            write(graph, source := Path(self._folder.name, "model.onnx"))
-        else:
-            source = to_proto(graph).SerializeToString()
+        source = self._stored(model) if isinstance(model, Graph) else model
         try:
             self.runtime = ort.InferenceSession(source, options, providers, enable_fallback=False)
         except Exception as error:  # the runtime's errors have no common base
@@ -68,32 +61,22 @@ class Session:
             raise WorkbenchError(
                 f"{', '.join(missing)} is installed but failed to start. Check its libraries."
             )
-        self._outputs = graph.outputs
+        self._outputs = [output.name for output in self.runtime.get_outputs()]
 
-    def __call__(self, feed: Mapping[str, Array]) -> dict[str, Array]:
+    def _stored(self, graph: Graph) -> bytes | Path:
+        if graph.nbytes <= EXTERNAL_DATA_BYTES:
+            return to_proto(graph).SerializeToString()
+        with temporary_space():
+            self._folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+            write(graph, path := Path(self._folder.name, "model.onnx"))
+        return path
+
+    def __call__(self, feed: Mapping[str, Array], only: Sequence[str] = ()) -> dict[str, Array]:
         try:
-            return dict(zip(self._outputs, self.runtime.run(None, feed), strict=True))
+            return dict(zip(only or self._outputs, self.runtime.run(only, feed), strict=True))
         except Exception as error:
             shapes = ", ".join(f"{name} {list(array.shape)}" for name, array in feed.items())
             raise WorkbenchError(f"The model fails on the feed ({shapes}): {error}") from error
-
-
-def open_parts(whole: Graph, parts: Iterable[Graph], **options: Any) -> list[Session]:
-    """Open sessions that draw on one arena, so that memory which one frees serves the next.
-
-    They pack their weights just if the whole would, since that changes a product's last bits.
-    """
-
-    def register() -> None:
-        arena = ort.OrtAllocatorType.ORT_ARENA_ALLOCATOR
-        memory = ort.OrtMemoryInfo("Cpu", arena, 0, ort.OrtMemType.DEFAULT)
-        ort.create_and_register_allocator(memory, ort.OrtArenaCfg({}))
-
-    register()
-    try:
-        return [Session(part, part_of=whole, **options) for part in parts]
-    finally:
-        register()  # the runtime holds on to the newest, so this lets ours go with its sessions
 
 
 def check_providers(providers: Sequence[Provider] | str | None) -> tuple[Provider, ...]:

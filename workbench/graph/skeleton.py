@@ -1,6 +1,7 @@
 """Parting a model from its weights, so that ONNX's own tools, which copy it whole, stay cheap."""
 
 from collections import Counter
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -13,24 +14,52 @@ from workbench.graph.graph import Array, Names
 from workbench.graph.write import SMALL
 
 
-def split(proto: onnx.ModelProto, folder: Path | None) -> tuple[onnx.ModelProto, dict[str, Array]]:
+@dataclass
+class _ExternalData:
+    folder: Path | None
+    files: set[Path] = field(default_factory=set)
+
+    def values(self, tensor: ir.TensorProtocol) -> Array:
+        """Return a tensor's values. onnx-ir maps external data, and refuses any outside `folder`."""
+        if not isinstance(tensor, ir.ExternalTensor):
+            return np.asarray(tensor.numpy())
+        if self.folder is None:
+            raise WorkbenchError(
+                f"The values of {tensor.name!r} are in the file {tensor.location!r}, which a "
+                "ModelProto does not locate. Pass the model's path instead."
+            )
+        tensor.base_dir = self.folder
+        self.files.add(self.folder / tensor.location)
+        try:
+            return np.asarray(tensor.numpy())
+        except (OSError, ValueError) as error:
+            raise WorkbenchError(
+                f"Cannot read the external data {str(tensor.location)!r} of {tensor.name!r}. It "
+                f"must be a whole, ordinary file inside the model's folder, {self.folder}. ({error})"
+            ) from error
+
+
+def split(
+    proto: onnx.ModelProto, folder: Path | None
+) -> tuple[onnx.ModelProto, dict[str, Array], set[Path]]:
     """Return a small, sorted copy without functions that takes its weights as inputs, and those.
 
-    `folder` holds the external data. `proto` is not changed.
+    `folder` holds the external data, whose files are returned too. `proto` is not changed.
     """
+    data = _ExternalData(folder)
     model = ir.from_proto(proto)
     if "ai.onnx" in model.opset_imports:
         model.opset_imports[""] = model.opset_imports.pop("ai.onnx")
     model.ir_version = max(model.ir_version, 10)
     common.RemoveInitializersFromInputsPass()(model)
-    weights = _take_weights(model, folder)  # first, as renaming a value would rename its tensor
+    weights = _take_weights(model, data)  # first, as renaming a value would rename its tensor
     if model.functions:
         common.InlinePass()(model)
-        weights |= _take_weights(model, folder)
-    _read_attributes(model, folder)
+        weights |= _take_weights(model, data)
+    _read_attributes(model, data)
     model.graph.sort()
     _forget_shapes(model)
-    return ir.to_proto(model), weights
+    return ir.to_proto(model), weights, data.files
 
 
 def _forget_shapes(model: ir.Model) -> None:
@@ -47,7 +76,7 @@ def _forget_shapes(model: ir.Model) -> None:
                 )
 
 
-def _take_weights(model: ir.Model, folder: Path | None) -> dict[str, Array]:
+def _take_weights(model: ir.Model, data: _ExternalData) -> dict[str, Array]:
     """Make each large constant, of any scope, an input. Give each small one its own copy."""
     graphs, weights = list(model.graphs()), {}
     values = [v for graph in graphs for v in (*graph.inputs, *graph.initializers.values())]
@@ -58,7 +87,7 @@ def _take_weights(model: ir.Model, folder: Path | None) -> dict[str, Array]:
     for value in values:
         if (tensor := _constant(value)) is None:
             continue
-        array, node, name = _values(tensor, folder), value.producer(), value.name or ""
+        array, node, name = data.values(tensor), value.producer(), value.name or ""
         if array.size <= SMALL or value.is_graph_output():
             _hold(value, ir.serde.deserialize_tensor(onnx.numpy_helper.from_array(array, name)))
             continue
@@ -75,13 +104,11 @@ def _take_weights(model: ir.Model, folder: Path | None) -> dict[str, Array]:
     return weights
 
 
-def _read_attributes(model: ir.Model, folder: Path | None) -> None:
+def _read_attributes(model: ir.Model, data: _ExternalData) -> None:
     for node in model.graph.all_nodes():
         for name, attribute in list(node.attributes.items()):
             if isinstance(attribute.value, ir.ExternalTensor):
-                node.attributes[name] = ir.AttrTensor(
-                    name, ir.tensor(_values(attribute.value, folder))
-                )
+                node.attributes[name] = ir.AttrTensor(name, ir.tensor(data.values(attribute.value)))
 
 
 def _constant(value: ir.Value) -> ir.TensorProtocol | None:
@@ -98,22 +125,3 @@ def _hold(value: ir.Value, tensor: ir.TensorProtocol) -> None:
         node.attributes.add(ir.AttrTensor("value", tensor))
     else:
         value.const_value = tensor
-
-
-def _values(tensor: ir.TensorProtocol, folder: Path | None) -> Array:
-    """Return a tensor's values. onnx-ir maps external data, and refuses any outside `folder`."""
-    if not isinstance(tensor, ir.ExternalTensor):
-        return np.asarray(tensor.numpy())
-    if folder is None:
-        raise WorkbenchError(
-            f"The values of {tensor.name!r} are in the file {tensor.location!r}, which a "
-            "ModelProto does not locate. Pass the model's path instead."
-        )
-    tensor.base_dir = folder
-    try:
-        return np.asarray(tensor.numpy())
-    except (OSError, ValueError) as error:
-        raise WorkbenchError(
-            f"Cannot read the external data {str(tensor.location)!r} of {tensor.name!r}. It must "
-            f"be a whole, ordinary file inside the model's folder, {folder}. ({error})"
-        ) from error

@@ -2,6 +2,8 @@
 
 import glob
 import hashlib
+import mmap
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -12,7 +14,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from workbench.files import StrPath, replacing
+from workbench.files import StrPath, inherit_access, replacing, writable
 from workbench.graph.graph import Array, Graph, Node
 from workbench.graph.operators import is_standard
 
@@ -21,6 +23,9 @@ EXTERNAL_DATA_BYTES = 1_900_000_000
 
 #: A constant with more elements than this is a weight, whose values shape inference never needs.
 SMALL = 256
+
+#: The tag of `ir_version`, the first field of every model.
+_ONNX_START = b"\x08"
 
 #: Writes a large constant into a graph, given its name and values.
 Store = Callable[[onnx.GraphProto, str, Array], None]
@@ -79,16 +84,17 @@ def save(graph: Graph, path: StrPath) -> None:
 
     External data is named after its content, so it never replaces that of the earlier model.
     """
-    target = Path(path).expanduser()
+    target = Path(os.path.realpath(writable(path)))
     data = set[Path]()
     if graph.nbytes > EXTERNAL_DATA_BYTES:
         data.add(target.with_name(f"{target.name}.{fingerprint(graph)[:8]}.data"))
     unused = {file for file in data if not file.exists()}
     try:
-        with replacing(target) as draft:
-            earlier = _data_saved_with(target)
+        with replacing(path) as draft:
+            earlier = _data_only_of(target)
             write(graph, draft, *(file.name for file in data))
             for file in data:
+                inherit_access(target, draft.with_name(file.name))
                 draft.with_name(file.name).replace(file)
         unused = earlier - data
     finally:
@@ -97,11 +103,30 @@ def save(graph: Graph, path: StrPath) -> None:
                 file.unlink()
 
 
-def _data_saved_with(model: Path) -> set[Path]:
-    """Return the external data that an earlier `save` wrote for the model now at this path."""
-    ours = set(model.parent.glob(f"{glob.escape(model.name)}.{'[0-9a-f]' * 8}.data"))
-    content = model.read_bytes() if ours and model.is_file() else b""
-    return {file for file in ours if file.name.encode() in content}
+def _data_only_of(model: Path) -> set[Path]:
+    """Return the external data that an earlier `save` wrote, and that only this model reads.
+
+    A model finds its data by a relative name, so any copy that reads it is in the same folder.
+    """
+    ours = model.parent.glob(f"{glob.escape(model.name)}.{'[0-9a-f]' * 8}.data")
+    return {
+        data
+        for data in ours
+        if [file for file in model.parent.iterdir() if _may_read(file, data)] == [model]
+    }
+
+
+def _may_read(file: Path, data: Path) -> bool:
+    if not file.is_file() or file.is_symlink() or file.suffix == ".data":
+        return False
+    try:
+        with file.open("rb") as stream:
+            if stream.read(1) != _ONNX_START:
+                return False
+            with mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content:
+                return content.find(data.name.encode(), 0) >= 0
+    except OSError:
+        return True
 
 
 def fingerprint(graph: Graph) -> str:
@@ -147,7 +172,9 @@ class _Writer:
 
         scope = self.graph.scopes[path]
         declared = {value.name: value.type for value in (*proto.input, *proto.output)}
-        for values, names in ((proto.input, scope.inputs), (proto.output, scope.outputs)):
+        defaults = [value.name for value in proto.input if value.name in self.graph.constants]
+        inputs = (*scope.inputs, *defaults)
+        for values, names in ((proto.input, inputs), (proto.output, scope.outputs)):
             del values[:]
             for name in names:
                 values.add(name=name, type=declared.get(name, self.graph.types.get(name)))

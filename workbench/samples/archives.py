@@ -39,6 +39,10 @@ class StoredArray:
             )
         return self._shape
 
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self._dtype.itemsize
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return self._read(self.shape[::-1]).T if self._fortran_order else self._read(self.shape)
 
@@ -59,22 +63,27 @@ class StoredArray:
             return np.frombuffer(content, self._dtype).reshape(shape)
 
 
-@contextmanager
-def opened(path: Path) -> Iterator[StoredArray | dict[str, StoredArray]]:
-    """Open an .npy file as an array, or an .npz file as arrays by name."""
+def contents(path: Path) -> Iterator[StoredArray | dict[str, StoredArray]]:
+    """Yield an .npz file's arrays by name, or each array that was saved to an .npy file in turn."""
     with ExitStack() as stack:
-        content: StoredArray | dict[str, StoredArray]
         with _reading():
             file = stack.enter_context(path.open("rb"))
-            if path.suffix.lower() == ".npz":
+            end = path.stat().st_size
+        if path.suffix.lower() == ".npz":
+            with _reading():
                 archive = stack.enter_context(zipfile.ZipFile(file))
-                content = {
+                arrays = {
                     name.removesuffix(".npy"): StoredArray(stack.enter_context(archive.open(name)))
                     for name in archive.namelist()
                 }
-            else:
-                content = StoredArray(file)
-        yield content
+            yield arrays
+            return
+        while True:
+            array = StoredArray(file)
+            after = file.tell() + array.nbytes
+            yield array
+            if file.seek(after) >= end:
+                return
 
 
 def files_in(folder: Path, pattern: str = "*") -> list[Path]:

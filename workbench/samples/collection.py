@@ -1,37 +1,53 @@
 """Checked feeds with their labels."""
 
+from __future__ import annotations
+
 import hashlib
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
 from typing import overload
 
 import numpy as np
 
 from workbench.samples.inputs import Feed, Input
-from workbench.samples.storage import Store
+from workbench.samples.storage import Spool
 
 
+@dataclass(frozen=True)
+class Provenance:
+    """Where samples came from, and what reading them showed."""
+
+    description: str = ""
+    #: Every file that was read, labels included.
+    files: tuple[Path, ...] = ()
+    warnings: tuple[str, ...] = ()
+    #: If the labels only number some folders in their sorted order, how many there are.
+    folders: int | None = None
+    #: Whether bytes were given for a float input, which may be right, or may lack preprocessing.
+    raw: bool = False
+    #: Whether there is nothing in the samples: each input has one value throughout.
+    blank: bool = False
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Samples(Sequence[Feed]):
     """Feeds that a model accepts, to be read in any order, any number of times, by any thread.
 
     `sizes` counts the samples in each feed, and `labels` has a row for each sample, in order.
     """
 
-    def __init__(
-        self,
-        inputs: Sequence[Input],
-        store: Store,
-        positions: Sequence[int],
-        sizes: Sequence[int],
-        labels: np.ndarray | None,
-        warnings: Sequence[str],
-    ) -> None:
-        self.inputs = tuple(inputs)
-        self.sizes = tuple(sizes)
-        self.labels = labels
-        self.warnings = list(warnings)
-        self._store = store
-        self._positions = positions
-        self._fingerprint: str | None = None
+    inputs: tuple[Input, ...]
+    _store: Spool
+    _positions: Sequence[int]
+    sizes: tuple[int, ...]
+    labels: np.ndarray | None
+    provenance: Provenance
+
+    @property
+    def warnings(self) -> list[str]:
+        return list(self.provenance.warnings)
 
     def __len__(self) -> int:
         return len(self._positions)
@@ -46,39 +62,59 @@ class Samples(Sequence[Feed]):
     @overload
     def __getitem__(self, index: int) -> Feed: ...
     @overload
-    def __getitem__(self, index: slice) -> "Samples": ...
-    def __getitem__(self, index: int | slice) -> "Feed | Samples":
+    def __getitem__(self, index: slice) -> Samples: ...
+    def __getitem__(self, index: int | slice) -> Feed | Samples:
         if isinstance(index, slice):
             return self.subset(range(len(self))[index])
         feed = self._store[self._positions[index]]
-        return {
-            each.name: np.asarray(feed[each.name], each.dtype, order="C") for each in self.inputs
-        }
+        return {each.name: np.asarray(feed[each.name], each.dtype) for each in self.inputs}
 
-    def subset(self, indices: Sequence[int]) -> "Samples":
+    @cached_property
+    def starts(self) -> np.ndarray:
+        """The number of each feed's first sample, and then the number of samples."""
+        return np.cumsum([0, *self.sizes])
+
+    def labels_of(self, indices: Sequence[int]) -> np.ndarray | None:
+        """Return the labels of some feeds' samples."""
+        if self.labels is None:
+            return None
+        return self.labels[[row for i in indices for row in range(*self.starts[i : i + 2])]]
+
+    def subset(self, indices: Sequence[int]) -> Samples:
         """Return the feeds at `indices`, with their labels. No data is copied."""
-        labels = self.labels
-        if labels is not None:
-            ends = np.cumsum(self.sizes)
-            labels = labels[
-                [row for i in indices for row in range(ends[i] - self.sizes[i], ends[i])]
-            ]
-        positions = [self._positions[index] for index in indices]
-        sizes = [self.sizes[index] for index in indices]
-        return Samples(self.inputs, self._store, positions, sizes, labels, self.warnings)
+        return replace(
+            self,
+            _positions=[self._positions[index] for index in indices],
+            sizes=tuple(self.sizes[index] for index in indices),
+            labels=self.labels_of(indices),
+        )
 
-    def with_labels(self, labels: np.ndarray, sizes: Sequence[int]) -> "Samples":
-        """Return the same feeds with other labels, `sizes` rows for each feed."""
-        return Samples(self.inputs, self._store, self._positions, sizes, labels, self.warnings)
+    @property
+    def uniform(self) -> bool:
+        """Whether all the feeds have the same shapes."""
+        return len({self._store.layout(position) for position in self._positions}) == 1
 
+    def sample_hashes(self, index: int) -> set[bytes]:
+        """Return a hash of each sample in a feed, which is the same in any batch."""
+        feed, size = self[index], self.sizes[index]
+        rows = (
+            {name: a[row] if a.shape[:1] == (size,) else a for name, a in feed.items()}
+            for row in range(size)
+        )
+        return {_hash([row]).digest() for row in rows}
+
+    @cached_property
     def fingerprint(self) -> str:
-        """Return a hash of the feeds' names, types, shapes and values, whatever their source."""
-        if self._fingerprint is None:
-            digest = hashlib.sha256()
-            for feed in self:
-                for name, array in feed.items():
-                    plain = array.astype(str) if array.dtype.hasobject else array
-                    digest.update(repr((name, str(plain.dtype), plain.shape)).encode())
-                    digest.update(plain.reshape(-1).view(np.uint8).data)
-            self._fingerprint = digest.hexdigest()
-        return self._fingerprint
+        """A hash of the feeds' names, types, shapes and values, whatever their source."""
+        return _hash(self).hexdigest()
+
+
+def _hash(feeds: Sequence[Feed]) -> hashlib._Hash:
+    digest = hashlib.sha256()
+    for feed in feeds:
+        for name, given in feed.items():
+            array = np.asarray(given)
+            plain = array.astype(str) if array.dtype.hasobject else array
+            digest.update(repr((name, str(plain.dtype), plain.shape)).encode())
+            digest.update(plain.reshape(-1).view(np.uint8).data)
+    return digest

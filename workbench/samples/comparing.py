@@ -37,7 +37,7 @@ class Spread:
         return f"from {self.low:.3g} to {self.high:.3g}"
 
 
-def compare(calibration: Samples, evaluation: Samples) -> list[str]:
+def mismatches(calibration: Samples, evaluation: Samples) -> list[str]:
     """Return a warning for each input whose two sets of values differ in kind."""
     if calibration is evaluation:
         return []

@@ -8,22 +8,45 @@ from typing import Any
 import numpy as np
 
 from workbench.errors import WorkbenchError
-from workbench.samples.archives import opened
+from workbench.files import located
+from workbench.samples.archives import SUFFIXES, contents
 from workbench.samples.inputs import as_array
+from workbench.samples.label_files import class_number, read_label_file
 
 
-def read_labels(labels: Any) -> np.ndarray:
-    """Return labels as an array of our own: of objects, if their shapes vary."""
-    if isinstance(labels, str | os.PathLike) and Path(labels).suffix.lower() in (".npy", ".npz"):
-        with opened(Path(labels).expanduser()) as content:
-            if isinstance(content, dict) and "labels" not in content:
-                raise WorkbenchError(f"{labels} has no array named 'labels'.")
-            return np.array(content["labels"] if isinstance(content, dict) else content)
+def read_labels(labels: Any, files: Sequence[Path] = ()) -> np.ndarray:
+    """Return labels from memory or a file. A text file may name the `files` of the samples."""
+    if isinstance(labels, str | os.PathLike):
+        path = located(labels)
+        return _stored(path) if path.suffix.lower() in SUFFIXES else read_label_file(path, files)
+    return as_labels(labels)
+
+
+def numbered(labels: np.ndarray, classes: Mapping[str, int] | None) -> np.ndarray:
+    """Return labels that are the classes' names as their numbers."""
+    if classes is None or labels.dtype.kind != "U":
+        return labels
+    return np.array([class_number(str(name), classes) for name in labels.flat]).reshape(
+        labels.shape
+    )
+
+
+def _stored(path: Path) -> np.ndarray:
+    saved = []
+    for content in contents(path):
+        if isinstance(content, dict) and "labels" not in content:
+            raise WorkbenchError(f"{path} has no array named 'labels'.")
+        saved.append(np.array(content["labels"] if isinstance(content, dict) else content))
+    return saved[0] if len(saved) == 1 else joined(list(map(np.atleast_1d, saved)))
+
+
+def as_labels(labels: Any) -> np.ndarray:
+    """Return labels that are in memory as an array of our own: of objects, if their shapes vary."""
     if hasattr(labels, "__array__"):
         return as_array(labels).copy()
     if isinstance(labels, str | bytes | Mapping) or not hasattr(labels, "__iter__"):
         return np.array(labels)
-    return _stacked([read_labels(row) for row in labels])
+    return _stacked([as_labels(row) for row in labels])
 
 
 def label_rows(labels: np.ndarray, counts: Sequence[int]) -> tuple[np.ndarray, bool]:

@@ -1,20 +1,25 @@
 """A folder of pictures as data."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
-from workbench.errors import WorkbenchError, listed, unknown
-from workbench.files import StrPath
+from workbench.errors import WorkbenchError, listed
+from workbench.files import StrPath, located
 from workbench.samples.archives import files_in, is_hidden
+from workbench.samples.decoding import FORMATS, decoded
 from workbench.samples.inputs import Input
+from workbench.samples.label_files import Classes, class_number, class_numbers
 
-FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
 MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 ANY_PICTURE = Input("image", np.dtype(np.float32), (1, 3, None, None))
+_SPLIT = re.compile(
+    r"(train|val|valid|validation|test|dev|eval|calib)(ing|uation|ration)?([\W_\d].*)?"
+)
 
 
 def images(
@@ -25,7 +30,8 @@ def images(
     *,
     resize: int | None = None,
     bgr: bool = False,
-    classes: Sequence[str] | None = None,
+    classes: Classes | None = None,
+    white: float | None = None,
 ) -> "Images":
     """Return the pictures in a folder as data, labelled by subfolder if it has those.
 
@@ -36,13 +42,15 @@ def images(
         size: Height and width; by default the model's or, where that is free, each picture's.
         resize: Scale the shorter side to this and crop the centre to `size`, instead of stretching.
         bgr: Put blue first, as OpenCV does. `mean` and `std` are in that order too.
-        classes: The subfolders' names in the order of the model's outputs; by default
-            alphabetical or, if every name is a number, that number.
+        classes: The classes' names in the order of the model's outputs, a file that lists them,
+            or `{name: number}`; by default alphabetical or, if every name is a number, that number.
+        white: The value of a white pixel, in files of more than 8 bits.
     """
-    root = Path(folder).expanduser()
+    root = located(folder)
     if not root.is_dir():
         raise WorkbenchError(f"Cannot read pictures from {root}: there is no such folder.")
-    files, labels, warnings = _listing(root, classes)
+    numbers = None if classes is None else class_numbers(classes)
+    files, labels, folders, warnings = _listing(root, numbers)
     if not files:
         raise WorkbenchError(f"There are no pictures in {root}.")
 
@@ -51,14 +59,22 @@ def images(
         raise WorkbenchError(f"size must be a number of pixels or (height, width), not {size!r}.")
     if not np.all(std):
         raise WorkbenchError(f"std must not be zero, but is {std!r}.")
+    if resize is not None and (not isinstance(resize, int | np.integer) or resize < 1):
+        raise WorkbenchError(f"resize must be a number of pixels, not {resize!r}.")
+    if white is not None and not white > 0:
+        raise WorkbenchError(f"white must be over zero, but is {white!r}.")
     return Images(
+        f"pictures in {root}",
         tuple(files),
         labels,
+        numbers,
+        folders,
         None if sides is None else (int(sides[0]), int(sides[-1])),
         np.atleast_1d(np.asarray(mean, np.float32)),
         np.atleast_1d(np.asarray(std, np.float32)),
         resize,
         bgr,
+        white,
         tuple(warnings),
     )
 
@@ -69,9 +85,9 @@ def is_picture(path: Path) -> bool:
 
 
 def _listing(
-    root: Path, classes: Sequence[str] | None
-) -> tuple[list[Path], tuple[int, ...] | None, list[str]]:
-    """Return the pictures, their labels, and warnings about what is in no class."""
+    root: Path, classes: Mapping[str, int] | None
+) -> tuple[list[Path], tuple[int, ...] | None, int | None, list[str]]:
+    """Return the pictures, their labels, how many folders those count, and warnings."""
     loose = list(filter(is_picture, files_in(root)))
     folders = {
         folder.name: list(filter(is_picture, files_in(folder, "**/*")))
@@ -81,7 +97,7 @@ def _listing(
     by_class = {name: files for name, files in folders.items() if files}
     files = [file for each in by_class.values() for file in each]
     if len(by_class) < (2 if classes is None else 1):
-        return loose + files, None, []
+        return loose + files, None, None, []
 
     warnings = []
     if loose:
@@ -91,43 +107,57 @@ def _listing(
             f"Folders with no pictures were not numbered as classes: {listed(empty)}. "
             "If the model counts them, pass classes=[…]."
         )
-    numbers = _class_numbers(list(by_class), classes)
-    return files, tuple(numbers[name] for name, each in by_class.items() for _ in each), warnings
+    counted = classes is None and not all(name.isdecimal() for name in by_class)
+    numbers = _folder_numbers(root, list(by_class)) if classes is None else classes
+    labels = [class_number(name, numbers, "class folder") for name in by_class]
+    repeated = np.repeat(labels, [len(each) for each in by_class.values()])
+    return files, tuple(repeated.tolist()), len(by_class) if counted else None, warnings
 
 
-def _class_numbers(names: Sequence[str], classes: Sequence[str] | None) -> dict[str, int]:
-    if classes is None and all(name.isdecimal() for name in names):
+def _folder_numbers(root: Path, names: Sequence[str]) -> dict[str, int]:
+    if all(name.isdecimal() for name in names):
         return {name: int(name) for name in names}
-    numbers = {name: number for number, name in enumerate(names if classes is None else classes)}
-    for name in names:
-        if name not in numbers:
-            raise unknown("class folder", name, numbers)
-    return numbers
+    if all(_SPLIT.fullmatch(name.lower()) for name in names):
+        raise WorkbenchError(
+            f"The folders in {root}, {listed(names)}, look like splits of a data set and not like "
+            f"classes. Give one of them, such as {root / names[-1]}."
+        )
+    if any(name.isdecimal() and int(name) != place for place, name in enumerate(names)):
+        raise WorkbenchError(
+            f"Some folders in {root} are numbers and some are not, so their order is unclear: "
+            f"sorted, they are {listed(names, 12)}. Give the model's order as classes."
+        )
+    return {name: place for place, name in enumerate(names)}
 
 
 @dataclass(frozen=True, eq=False)
 class Images:
     """Pictures that are decoded when read. On their own, they iterate as (1, 3, H, W) arrays."""
 
+    description: str
     files: tuple[Path, ...] = field(repr=False)
     labels: tuple[int, ...] | None = field(repr=False)
+    classes: Mapping[str, int] | None = field(repr=False)
+    #: If the labels only number the folders in their sorted order, how many there are.
+    folders: int | None = field(repr=False)
     size: tuple[int, int] | None
     mean: np.ndarray
     std: np.ndarray
     resize: int | None
     bgr: bool
+    white: float | None
     warnings: tuple[str, ...]
 
     def __len__(self) -> int:
         return len(self.files)
 
     def __iter__(self) -> Iterator[np.ndarray]:
-        return (item[0] for item in self.read([ANY_PICTURE], []))
+        return (x for _, x, _ in self.read([ANY_PICTURE], []))
 
     def read(
         self, inputs: Sequence[Input], warnings: list[str]
-    ) -> Iterator[tuple[np.ndarray, ...]]:
-        """Yield (x, label) or (x,) as the model takes it, and warn of files that were skipped."""
+    ) -> Iterator[tuple[Path, np.ndarray, int | None]]:
+        """Yield each file, its pixels as the model takes them, and its label. Warn of the rest."""
         if len(inputs) != 1 or (inputs[0].shape is not None and len(inputs[0].shape) not in (3, 4)):
             raise WorkbenchError(
                 "wb.images serves models with one input, of 3 or 4 axes. "
@@ -147,14 +177,17 @@ class Images:
         unreadable = []
         for index, file in enumerate(self.files):
             try:
-                picture = self._resized(_decoded(file, MODES[channels]), size, height, width)
+                picture = decoded(file, MODES[channels], self.white)
             except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
                 unreadable.append(file.name)
                 continue
-            pixels = self._normalized(np.atleast_3d(np.asarray(picture)), target)
+            pixels = np.atleast_3d(np.asarray(self._resized(picture, size, height, width)))
+            if picture.mode == "F":
+                pixels = np.dstack([*[pixels] * 3, np.full_like(pixels, 255)])[..., :channels]
+            pixels = self._normalized(pixels, target)
             x = pixels if last else pixels.transpose(2, 0, 1)
             x = x if target.shape and len(target.shape) == 3 else x[None]
-            yield (x,) if self.labels is None else (x, np.asarray(self.labels[index]))
+            yield file, x, None if self.labels is None else self.labels[index]
         if unreadable:
             warnings.append(f"Skipped pictures that cannot be read: {listed(unreadable)}.")
 
@@ -166,10 +199,14 @@ class Images:
         width: int | None,
     ) -> Image.Image:
         if self.resize:
-            factor = self.resize / min(picture.size)
-            scaled = (round(picture.width * factor), round(picture.height * factor))
-            picture = picture.resize(scaled, Image.Resampling.BILINEAR)
+            across, down = (int(self.resize * side / min(picture.size)) for side in picture.size)
             height, width = size or (self.resize, self.resize)
+            if height > down or width > across:
+                raise WorkbenchError(
+                    f"resize={self.resize} leaves a picture of {down} × {across}, too small to crop "
+                    f"{height} × {width} from. Raise resize, or leave it out to stretch pictures."
+                )
+            picture = picture.resize((across, down), Image.Resampling.BILINEAR)
             left, top = round((picture.width - width) / 2), round((picture.height - height) / 2)
             return picture.crop((left, top, left + width, top + height))
         if size is None:  # keep the proportions, with whichever side the model fixes
@@ -180,16 +217,8 @@ class Images:
     def _normalized(self, pixels: np.ndarray, target: Input) -> np.ndarray:
         if self.bgr and pixels.shape[-1] >= 3:
             pixels = pixels[..., [2, 1, 0, 3][: pixels.shape[-1]]]
-        raw = np.dtype(target.dtype).kind in "iu" or max(self.mean.max(), self.std.max()) > 1
+        whole = np.dtype(target.dtype).kind in "iu"
+        raw = whole or max(self.mean.max(), self.std.max()) > 1
+        pixels = pixels.round() if whole else pixels
         values: np.ndarray = (pixels / np.float32(1 if raw else 255) - self.mean) / self.std
         return values
-
-
-def _decoded(file: Path, mode: str) -> Image.Image:
-    with Image.open(file, formats=FORMATS) as stored:
-        picture = ImageOps.exif_transpose(stored)
-    if picture.mode.startswith("I;16"):  # converting would clip it at 255
-        picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
-    elif picture.mode == "P":
-        picture = picture.convert("RGBA")
-    return picture.convert(mode)

@@ -2,17 +2,21 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from workbench.errors import WorkbenchError
-from workbench.samples.archives import SUFFIXES, files_in, opened
+from workbench.files import located
+from workbench.samples.archives import SUFFIXES, contents, files_in
+from workbench.samples.folders import labels_among
 from workbench.samples.inputs import Input, as_array, check_names
 from workbench.samples.pictures import Images, is_picture
+from workbench.samples.texts import Texts
 
 LABEL_NAMES = ("labels", "label")
 
@@ -35,20 +39,27 @@ class Source:
         self.labels: Any = None  # of the whole, where they lie apart from the samples
         self.ignored: dict[str, None] = {}
         self.warnings: list[str] = []
-        self.in_memory = (
-            _is_array(data)
-            or isinstance(data, Mapping)
-            or (isinstance(data, list | tuple) and not any(map(_is_path, data)))
-        )
+        self.is_iterator = isinstance(data, Iterator) or hasattr(data, "get_next")
+        self.description = f"{type(data).__name__} in memory"
+        #: Every file that was read, and the file of each part that has one.
+        self.files: list[Path] = []
+        self.sample_files: list[Path] = []
+        self.classes: Mapping[str, int] | None = None
+        self.folders: int | None = None
         self._data = data
 
     def __iter__(self) -> Iterator[Part]:
         data = self._data
         if _is_path(data):
-            yield from self._path(Path(data).expanduser())
-        elif isinstance(data, Images):
-            yield from self._feeds(data.read(self.inputs, self.warnings))
-        elif _is_array(data) or isinstance(data, Mapping) or _is_labelled_stack(data):
+            self.description = str(located(data))
+            yield from self._path(located(data))
+        elif isinstance(data, Images | Texts):
+            self.description, self.classes = data.description, data.classes
+            self.files += data.files
+            yield from self._pictures(data) if isinstance(data, Images) else self._texts(data)
+        elif isinstance(data, Image.Image):
+            raise _picture_in_memory()
+        elif _is_array(data) or isinstance(data, Mapping) or self._is_labelled_stack(data):
             yield self._part(data, stacked=True)
         elif hasattr(data, "get_next"):
             yield from self._feeds(_drain(data))
@@ -61,45 +72,76 @@ class Source:
                 f"of an .npz or .npy file, not {type(data).__name__}.{advice}"
             )
 
+    def _pictures(self, pictures: Images) -> Iterator[Part]:
+        self.folders = pictures.folders
+        for file, x, label in pictures.read(self.inputs, self.warnings):
+            self.place = str(file)
+            self.sample_files.append(file)
+            yield Part({self.inputs[0].name: x}, label, stacked=False)
+
+    def _texts(self, texts: Texts) -> Iterator[Part]:
+        self.labels = texts.labels
+        yield from self._feeds(texts.read(self.inputs, self.warnings))
+
     def _feeds(self, items: Any) -> Iterator[Part]:
+        takes_text = all(np.dtype(each.dtype).hasobject for each in self.inputs)
         for number, item in enumerate(items):
-            if _is_path(item):
-                yield from self._file(Path(item).expanduser())
-            else:
-                self.place = f"feed {number}"
+            self.place = f"feed {number}"
+            if isinstance(item[0] if isinstance(item, tuple) and item else item, Image.Image):
+                raise _picture_in_memory()
+            if not _is_path(item) or (takes_text and not _names_file(item)):
                 yield self._part(item, stacked=False)
+            elif _names_file(item):
+                yield from self._file(located(item))
+                self.description = f"files such as {self.files[0]}"
+            else:
+                raise WorkbenchError(
+                    f"{item[:40]!r} is text, and the model takes numbers. "
+                    "Use wb.texts(strings, tokenizer)."
+                )
 
     def _path(self, path: Path) -> Iterator[Part]:
         self.place = str(path)
         if not path.is_dir():
             yield from self._file(path)
             return
-        everything = files_in(path)
-        files = [file for file in everything if file.suffix.lower() in SUFFIXES]
+        files = [file for file in files_in(path) if file.suffix.lower() in SUFFIXES]
         if not files:
             advice = ""
             if any(map(is_picture, files_in(path, "**/*"))):
                 advice = " For pictures, use wb.images(folder, size=…, mean=…, std=…)."
             raise WorkbenchError(f"there are no samples: no .npy or .npz file is in it.{advice}")
-        by_name = {file.stem: file for file in files if file.suffix.lower() == ".npy"}
+        self.files += files
         names = [each.name for each in self.inputs]
-        if "labels" in by_name and "labels" not in names:
-            self.labels = by_name["labels"]
-            files.remove(self.labels)
+        self.labels = labels_among(files, names)
+        by_name = {file.stem: file for file in files if file.suffix.lower() == ".npy"}
         if len(names) > 1 and all(name in by_name for name in names):
-            with ExitStack() as stack:
-                arrays = {name: stack.enter_context(opened(by_name[name])) for name in names}
-                yield self._part(arrays, stacked=True)
+            for arrays in zip_longest(*(contents(by_name[name]) for name in names)):
+                if any(array is None for array in arrays):
+                    raise WorkbenchError("the inputs' files hold different numbers of arrays.")
+                yield self._part(dict(zip(names, arrays, strict=True)), stacked=True)
         else:
-            for file in files:
+            for file in (file for file in files if file != self.labels):
                 yield from self._file(file)
 
     def _file(self, path: Path) -> Iterator[Part]:
         self.place = str(path)
         if is_picture(path):
             raise WorkbenchError("for pictures, use wb.images(folder, size=…, mean=…, std=…).")
-        with opened(path) as content:
+        self.files.append(path)
+        self.sample_files.append(path)
+        for content in contents(path):
             yield self._part(content, stacked=True)
+
+    def _is_labelled_stack(self, data: Any) -> bool:
+        """Tell (x, y), with a label or a target for each row of x, from two feeds of one sample."""
+        if not (isinstance(data, tuple) and len(data) == 2 and all(map(_is_array, data))):
+            return False
+        x, y = map(as_array, data)
+        if not x.ndim or x.shape[:1] != y.shape[:1]:
+            return False
+        rank = len(self.inputs[0].shape or ())
+        return x.shape != y.shape or (len(x) > 1 and x.ndim >= rank)
 
     def _part(self, item: Any, stacked: bool) -> Part:
         """Name the arrays of a dict, a tuple such as (x, y), or a bare array."""
@@ -164,9 +206,14 @@ def _is_group(value: Any) -> bool:
     )
 
 
-def _is_labelled_stack(data: Any) -> bool:
-    """Tell (x, y), with a label for each row of x, from a tuple of two feeds."""
-    if not (isinstance(data, tuple) and len(data) == 2 and all(map(_is_array, data))):
-        return False
-    x, y = map(as_array, data)
-    return x.ndim > y.ndim == 1 and len(x) == len(y) and y.dtype.kind in "iu"
+def _names_file(item: Any) -> bool:
+    if isinstance(item, os.PathLike):
+        return True
+    return Path(item).suffix.lower() in SUFFIXES or is_picture(Path(item)) or os.path.isfile(item)  # noqa: PTH113
+
+
+def _picture_in_memory() -> WorkbenchError:
+    return WorkbenchError(
+        "a PIL picture needs the model's preprocessing. Save the pictures in a folder, and use "
+        "wb.images(folder, size=…, mean=…, std=…), or give arrays that you have prepared."
+    )

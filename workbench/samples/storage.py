@@ -1,64 +1,69 @@
-"""Where feeds wait: in the user's own arrays, or in a temporary file."""
+"""Arrays that wait in a temporary file, so that memory does not grow with them."""
 
 import tempfile
 import threading
 import weakref
-from collections.abc import Sequence
-from typing import Any, Protocol
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import IO, Any
 
 import numpy as np
 
-from workbench.errors import WorkbenchError
-from workbench.samples.inputs import Feed, Input, Shape
+from workbench.files import temporary_space
 
-Layout = tuple[tuple[str, np.dtype[Any], Shape], ...]
+Layout = tuple[tuple[str, np.dtype[Any], tuple[int, ...]], ...]
 
-
-class Store(Protocol):
-    """Feeds by position. A plain list is one."""
-
-    def append(self, feed: Feed, /) -> None: ...
-    def __getitem__(self, position: int, /) -> Feed: ...
+#: Up to this many bytes, no file is opened.
+_IN_MEMORY = 2**18
 
 
 class Spool:
-    """Feeds in a temporary file that goes when this object does.
+    """Dicts of arrays, by position, in a temporary file that goes when this object does.
 
-    It is read, never mapped, so that the pages of feeds already used do not stay resident.
+    It is read, never mapped, so that the pages of arrays already used do not stay resident.
     """
 
-    def __init__(self, inputs: Sequence[Input]) -> None:
-        self._inputs = inputs
-        self._file = tempfile.TemporaryFile(prefix="workbench-")  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
+    def __init__(self) -> None:
+        self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY, prefix="workbench-")  # noqa: SIM115
+        weakref.finalize(self, _close, self._file)
         self._lock = threading.Lock()
-        self._end = 0
         self._records: list[tuple[int, Layout]] = []
         self._layouts: dict[Layout, Layout] = {}  # so that equal layouts are one object
+        self.nbytes = 0
 
-    def append(self, feed: Feed) -> None:
-        arrays = {
-            each.name: np.asarray(
-                feed[each.name], str if np.dtype(each.dtype).hasobject else each.dtype, order="C"
-            )
-            for each in self._inputs
+    def __len__(self) -> int:
+        return len(self._records)
+
+    def append(self, arrays: Mapping[str, np.ndarray]) -> None:
+        plain = {
+            name: np.asarray(array, str if array.dtype.hasobject else None, order="C")
+            for name, array in arrays.items()
         }
-        layout = tuple((name, array.dtype, array.shape) for name, array in arrays.items())
-        self._records.append((self._end, self._layouts.setdefault(layout, layout)))
-        try:
-            for array in arrays.values():
-                self._end += self._file.write(array.reshape(-1).view(np.uint8).data)
-        except OSError as error:
-            raise WorkbenchError(
-                f"cannot keep it in {tempfile.gettempdir()}: {error.strerror}. "
-                "Use fewer samples, or point TMPDIR at a disk with more room."
-            ) from error
+        layout = tuple((name, array.dtype, array.shape) for name, array in plain.items())
+        with self._lock, temporary_space():
+            self._file.seek(self.nbytes)
+            size = sum(self._file.write(_bytes_of(array)) for array in plain.values())
+            self._file.flush()
+            self._records.append((self.nbytes, self._layouts.setdefault(layout, layout)))
+            self.nbytes += size
 
-    def __getitem__(self, position: int) -> Feed:
+    def layout(self, position: int) -> Layout:
+        return self._records[position][1]
+
+    def __getitem__(self, position: int) -> dict[str, np.ndarray]:
         offset, layout = self._records[position]
-        feed = {name: np.empty(shape, dtype) for name, dtype, shape in layout}
+        arrays = {name: np.empty(shape, dtype) for name, dtype, shape in layout}
         with self._lock:
             self._file.seek(offset)
-            for array in feed.values():
-                self._file.readinto(array.reshape(-1).view(np.uint8).data)
-        return feed
+            for array in arrays.values():
+                self._file.readinto(_bytes_of(array))
+        return arrays
+
+
+def _bytes_of(array: np.ndarray) -> memoryview:
+    return array.reshape(-1).view(np.uint8).data
+
+
+def _close(file: IO[bytes]) -> None:
+    with suppress(OSError):  # what a full disk did not take is not wanted
+        file.close()

@@ -60,7 +60,7 @@ def numbered(graph: Graph) -> Graph:
         for index, tensor in enumerate(node.outputs)
         if tensor
     }
-    graph = renamed(graph, tensors)
+    graph = graph.renamed(tensors)
     nodes = {node.name: f"@{number}@" for number, node in enumerate(graph.nodes)}
     return replace(
         graph,
@@ -72,23 +72,3 @@ def numbered(graph: Graph) -> Graph:
 def numbers_in(*names: str) -> list[int]:
     """Return the numbers of the `numbered` nodes that a runtime's names mention."""
     return [int(number) for number in re.findall(r"@(\d+)@", " ".join(names))]
-
-
-def renamed(graph: Graph, new: Mapping[str, str]) -> Graph:
-    """Give other names to some activations."""
-
-    def names(tensors: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(new.get(tensor, tensor) for tensor in tensors)
-
-    return replace(
-        graph,
-        nodes=tuple(
-            replace(node, inputs=names(node.inputs), outputs=names(node.outputs))
-            for node in graph.nodes
-        ),
-        scopes={
-            path: replace(scope, inputs=names(scope.inputs), outputs=names(scope.outputs))
-            for path, scope in graph.scopes.items()
-        },
-        types={new.get(tensor, tensor): kind for tensor, kind in graph.types.items()},
-    )

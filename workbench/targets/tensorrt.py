@@ -19,7 +19,7 @@ from workbench.plan.lower import Lowered, lower
 from workbench.plan.numbers import Numbers
 from workbench.plan.plan import Adjustment, Plan, Quantizer
 from workbench.plan.rules import Rules
-from workbench.targets.base import Kernel, Runner, Target, renamed
+from workbench.targets.base import Kernel, Runner, Target
 
 _WEIGHTLESS = POOLS | {"Add", "Concat", "Mul"}
 _CACHE_HEADER = "TRT-8601-EntropyCalibration2"
@@ -72,7 +72,7 @@ def save_calibration_cache(plan: Plan, statistics: Statistics, cache: Path, mode
     lines = (f"{names.get(t, t)}: {struct.pack('>f', step).hex()}\n" for t, step in steps.items())
     with replacing(cache) as draft:
         draft.write_bytes("".join([f"{_CACHE_HEADER}\n", *lines]).encode())
-        write.save(renamed(graph, names), model)
+        write.save(graph.renamed(names), model)
 
 
 def _planned_steps(numbers: Numbers, graph: Graph) -> Iterator[tuple[str, float]]:

@@ -1,5 +1,5 @@
 """Paddle inference models, plain or quantized by PaddleSlim, as standard ONNX."""
 
-from workbench.graph.paddle.conversion import convert, is_paddle
+from workbench.graph.paddle.conversion import convert, files_of, is_paddle, run
 
-__all__ = ["convert", "is_paddle"]
+__all__ = ["convert", "files_of", "is_paddle", "run"]

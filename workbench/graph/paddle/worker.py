@@ -1,4 +1,4 @@
-"""The script that imports Paddle: `worker.py PROGRAM FOLDER`.
+"""The script that imports Paddle: `worker.py (convert | run) PROGRAM FOLDER`.
 
 paddle2onnx cannot read fake-quantize operators. So each one becomes a copy through a tensor with
 a new name, its *mark*, and what is left is converted to FOLDER/model.onnx. The steps and weight
@@ -47,6 +47,12 @@ class Operator:
         per_tensor = "channel_wise" not in self.type and not self.type.endswith("_linear")
         axis: int = self.number("quant_axis", 0)
         return None if per_tensor or axis < 0 else axis
+
+    @property
+    def threshold(self) -> str | None:
+        """The parameter that holds the thresholds which a quantizer is given."""
+        stored = self.inputs.get("InScale") or self.inputs.get("Scale")
+        return str(stored[0]) if stored else None
 
     @property
     def symmetric(self) -> bool:
@@ -100,22 +106,26 @@ class Marker:
 
     def activation(self, operator: Operator, name: str) -> str:
         """Mark an activation, keeping the threshold that training found."""
-        stored = operator.inputs.get("InScale") or operator.inputs.get("Scale")
-        if not stored or self.parameters[stored[0]].size != 1 or operator.levels != 127:
+        stored = operator.threshold
+        if not stored or self.parameters[stored].size != 1 or operator.levels != 127:
             raise RefusalError(
                 f"{operator.type} does not give the activation {name} 8 bits and one stored "
                 "threshold. Quantize activations with moving_average_abs_max, at 8 bits."
             )
-        threshold = self.parameters[stored[0]].reshape(())
+        threshold = self.parameters[stored].reshape(())
         step = np.maximum(threshold, 1e-30) / operator.levels
         return self.mark(name, step, symmetric=operator.symmetric)
 
     def weight(self, operator: Operator, name: str) -> str:
-        """Mark a float weight. Its thresholds come from its values: stored ones may be stale."""
-        weight = self.parameters[name]
+        """Mark a float weight. An operator that is given no thresholds takes its largest values."""
+        weight, levels = self.parameters[name], operator.levels
         others = tuple(axis for axis in range(weight.ndim) if axis != operator.axis)
-        step = np.abs(weight).max(axis=others, keepdims=True) / operator.levels
-        codes = np.rint(weight / np.where(step > 0, step, 1))
+        threshold = np.abs(weight).max(axis=others, keepdims=True)
+        if operator.threshold:
+            threshold = self.parameters[operator.threshold].reshape(threshold.shape)
+        step = threshold / levels
+        codes = np.rint(weight / np.where(step > 0, step, np.inf))
+        codes = codes.clip(-levels if operator.symmetric else -levels - 1, levels)
         return self.coded(name, codes, step, operator.axis)
 
     def dequantizer(self, operator: Operator, name: str) -> str:
@@ -210,12 +220,25 @@ def convert(path: Path, folder: Path) -> None:
     )
 
 
+def run(path: Path, folder: Path) -> None:
+    """Run the program as it is, in Paddle, on each FOLDER/feedN.npz."""
+    gather_parameters(path, folder / "parameters")
+    program = paddle.static.Program.parse_from_string(path.read_bytes())
+    fetches = [op for op in program.global_block().ops if op.type == "fetch"]
+    outputs = [op.input("X")[0] for op in sorted(fetches, key=lambda op: op.attr("col"))]
+    executor = paddle.static.Executor(paddle.CPUPlace())
+    for file in list(folder.glob("feed*.npz")):
+        with np.load(file) as feed:
+            values = executor.run(program, dict(feed), outputs)
+        np.savez(file.with_stem(f"{file.stem}.outputs"), *values)
+
+
 if __name__ == "__main__":
-    source, folder = map(Path, sys.argv[1:])
+    job, source, folder = sys.argv[1], *map(Path, sys.argv[2:])
     paddle.disable_signal_handler()  # its stack trace would bury the cause of an abort
     paddle.enable_static()
     try:
-        convert(source, folder)
+        {"convert": convert, "run": run}[job](source, folder)
     except RefusalError as refusal:
         (folder / "refusal.txt").write_text(str(refusal), encoding="utf-8")
         sys.exit(1)
