@@ -2,31 +2,40 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from workbench import targets
 from workbench.calibration.ranges import NEED_HISTOGRAM
 from workbench.calibration.statistics import Source
-from workbench.errors import WorkbenchError, listed, unknown
-from workbench.files import StrPath
+from workbench.errors import WorkbenchError, listed
+from workbench.files import StrPath, located
 from workbench.graph.graph import Graph
-from workbench.graph.load import Model, load
-from workbench.graph.operators import is_quantized
+from workbench.graph.load import Model, ModelFile, load
 from workbench.graph.session import Provider, check_providers
-from workbench.measure.accuracy import Metric
+from workbench.measure.baseline import Baseline, Conditions, Metric, inputs_of
+from workbench.measure.gates import Gates
+from workbench.measure.original import Original, Stage
+from workbench.measure.verdict import Flaw
 from workbench.memo import Memo
-from workbench.passes.pipeline import Pipeline
+from workbench.passes.pipeline import Applied, Pipeline
+from workbench.passes.prepare.import_qdq import ImportQdq
 from workbench.recipe import Recipe
 from workbench.result import Result
 from workbench.samples import Samples, load_samples, mismatches
-from workbench.setting import Setting, inputs_of
+from workbench.setting import Setting
 from workbench.trials import ablation_table, trial_table
 
 _RESULTS = 48
+_NO_REFERENCE = (
+    "The model is quantized already and has no reference, so it is measured against itself "
+    "without its pairs. Pass its float original as reference= to see the loss."
+)
 
 
 class Workbench:
@@ -37,12 +46,14 @@ class Workbench:
         calibration: Samples to choose ranges from; None for a model that is quantized already.
         evaluation: Samples to measure on. Without them, the calibration samples are used.
         labels: A label for each evaluation sample, which makes the metric top-1.
-        metric: `metric(outputs, labels)`, given a dict of outputs for each feed, returns a number.
-        higher_is_better: Which way that metric improves.
+        metric: A built-in's name, or `metric(outputs, labels)`, which is given a dict of outputs
+            for each feed. With a parameter `reference`, it gets the float model's too.
+        higher_is_better: Which way that function improves.
+        outputs: The kind of some outputs, or "ignore", where what is assumed of them is wrong.
         recipe: Where to start.
         reference: The float original of a quantized model.
         threads: How many threads models are timed on.
-        latency_feed: The feed that they are timed on; by default the first.
+        latency_feed: The feed that they are timed on; by default the first, or a spread of them.
         state: `{output: input}` for a streaming model, which is then evaluated on its own state.
         providers: ONNX Runtime's execution providers, for calibration and float evaluation.
         cache: A folder in which statistics outlive the kernel.
@@ -53,15 +64,16 @@ class Workbench:
 
     def __init__(
         self,
-        model: Model,
+        model: Model | ModelFile,
         calibration: Any = None,
         evaluation: Any = None,
         *,
         labels: Any = None,
         metric: Metric | None = None,
         higher_is_better: bool = True,
+        outputs: Mapping[str, str] | None = None,
         recipe: Recipe | None = None,
-        reference: Model | None = None,
+        reference: Model | ModelFile | None = None,
         threads: int = 1,
         latency_feed: Any = None,
         state: Mapping[str, str] | None = None,
@@ -70,65 +82,58 @@ class Workbench:
     ) -> None:
         self.recipe = _checked_recipe(Recipe() if recipe is None else recipe)
         providers = check_providers(providers)
-        if not isinstance(threads, int) or threads < 1:
-            raise WorkbenchError(f"Expected 1 or more threads, not {threads!r}.")
-        if metric is not None and not callable(metric):
-            raise WorkbenchError(f"Expected a function metric(outputs, labels), not {metric!r}.")
-        if not isinstance(state, Mapping | None):
-            raise WorkbenchError(f"Expected a dict of {{output: input}} as state=, not {state!r}.")
-        graph, original = (
-            load(model).normalized,
-            None if reference is None else load(reference).normalized,
+        file, twin = load(model), None if reference is None else load(reference)
+        graph = file.normalized
+        conditions = Conditions(
+            metric, higher_is_better, outputs or {}, state or {}, providers, threads
         )
-        quantized = any(is_quantized(node.op) for node in graph.nodes)
-        _check_names(graph, original, state or {})
-        if calibration is None and not quantized:
+        conditions.check(graph)
+        if twin:
+            check_interface(twin, file, "The reference", "the model")
+        if calibration is None and not graph.quantized:
             raise WorkbenchError("The model is not quantized, so it needs calibration samples.")
 
         inputs = inputs_of(graph)
         self.calibration: Samples | None = None
         self.evaluation: Samples | None = None
         if calibration is not None:
-            own = labels if evaluation is None else None
-            self.calibration = load_samples(calibration, inputs, role="calibration", labels=own)
+            theirs = labels if evaluation is None else None
+            self.calibration = load_samples(calibration, inputs, role="calibration", labels=theirs)
             self.evaluation = self.calibration
         if evaluation is not None:
             self.evaluation = load_samples(evaluation, inputs, role="evaluation", labels=labels)
         if latency_feed is not None:
-            latency_feed = load_samples([latency_feed], inputs, role="latency")[0]
+            feed = load_samples([latency_feed], inputs, role="latency")[0]
+            conditions = replace(conditions, latency_feed=feed)
 
-        given = model, reference, calibration, evaluation
-        paths = [Path(each).expanduser() for each in given if isinstance(each, str | os.PathLike)]
-        self.path = paths[0] if isinstance(model, str | os.PathLike) else None
-        self.name = self.path.stem if self.path else graph.header.graph.name or "model"
-        folder = None if cache is None else Path(cache).expanduser()
+        own = Original(file, model, self.evaluation, providers)
+        original = twin and Original(twin, reference, self.evaluation, providers)
+        if original:
+            original.check()
         histograms = self._interactive or _needs_histograms(self.recipe)
-        source = Source(self.calibration, providers, folder, histograms)
-        self.setting = Setting(
-            Pipeline(graph, source, original),
-            original,
+        source = Source(self.calibration, providers, located(cache) if cache else None, histograms)
+        pipeline = Pipeline(graph, source, twin and twin.normalized, partial(_check_steps, own))
+        lacks_reference = graph.quantized and not original
+        baseline = Baseline(
+            partial(_without_pairs, pipeline)
+            if lacks_reference
+            else lambda: (original or own).graph,
             self.evaluation,
-            metric,
-            higher_is_better,
-            dict(state or {}),
-            providers,
-            threads,
-            latency_feed,
-            paths,
-            self._warnings(quantized and original is None),
+            conditions,
+            files_of(file, twin, self.calibration, self.evaluation),
+            [Flaw("unknown", _NO_REFERENCE)] * lacks_reference,
         )
+        self.path, self.name = file.path, file.name
+        self.setting = Setting(file, twin, pipeline, baseline, self._warnings(lacks_reference))
         self._results = Memo(_RESULTS)
 
     def _warnings(self, lacks_reference: bool) -> list[str]:
         calibration, evaluation = self.calibration, self.evaluation
         found = [warning for data in (calibration, evaluation) if data for warning in data.warnings]
-        if calibration and evaluation and calibration is not evaluation:
+        if calibration and evaluation:
             found += mismatches(calibration, evaluation)
         if lacks_reference and evaluation and self._interactive:
-            found.append(
-                "The model is quantized already and has no reference, so it is measured against "
-                "itself without its pairs. Pass its float original as reference= to see the loss."
-            )
+            found.append(_NO_REFERENCE)
         return found
 
     def run(self, recipe: Recipe | None = None) -> Result:
@@ -169,7 +174,7 @@ class Workbench:
         """Return the fastest result that loses at most `max_drop`, or keeps `min_sqnr` dB."""
         from workbench.diagnose import tune
 
-        return tune(self, max_drop=max_drop, min_sqnr=min_sqnr, time_limit=time_limit)
+        return tune(self, self.recipe, Gates(max_drop, min_sqnr), time_limit)
 
     def __repr__(self) -> str:
         return f"<Workbench for {self.name}>"
@@ -205,15 +210,38 @@ def _needs_histograms(recipe: Recipe) -> bool:
     return recipe.is_enabled(ranges.name) and not NEED_HISTOGRAM.isdisjoint(methods)
 
 
-def _check_names(graph: Graph, reference: Graph | None, state: Mapping[str, str]) -> None:
-    for output, name in state.items():
-        if output not in graph.outputs:
-            raise unknown("output, in state=,", output, graph.outputs)
-        if name not in graph.inputs:
-            raise unknown("input, in state=,", name, graph.inputs)
-    for kind in ("inputs", "outputs") if reference else ():
-        ours, theirs = getattr(graph, kind), getattr(reference, kind)
+def _check_steps(original: Original, steps: Sequence[Applied]) -> None:
+    """Importing takes the rounding out of a graph, and where it stays, it magnifies any change."""
+    original.check(
+        [
+            Stage(
+                step.after.graph,
+                step.source.name,
+                exact=step.source.name != ImportQdq.name and not step.before.graph.quantized,
+            )
+            for step in steps
+        ]
+    )
+
+
+def _without_pairs(pipeline: Pipeline) -> Graph:
+    (step,) = pipeline.run([ImportQdq()], targets.find(targets.DEFAULT).rules)
+    return step.after.graph
+
+
+def check_interface(first: ModelFile, second: ModelFile, *names: str) -> None:
+    """Refuse two models whose inputs or outputs have other names."""
+    for kind in ("inputs", "outputs"):
+        ours, theirs = getattr(first.graph, kind), getattr(second.graph, kind)
         if set(ours) != set(theirs):
             raise WorkbenchError(
-                f"The reference has the {kind} {listed(theirs)}, but the model has {listed(ours)}."
+                f"{names[0]} has the {kind} {listed(ours)}, but {names[1]} has {listed(theirs)}."
             )
+
+
+def files_of(*sources: ModelFile | Samples | None) -> list[Path]:
+    return [
+        file
+        for source in filter(None, sources)
+        for file in (source.provenance if isinstance(source, Samples) else source).files
+    ]

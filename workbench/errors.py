@@ -7,6 +7,10 @@ from collections.abc import Iterable
 class WorkbenchError(Exception):
     """Something that a user can mend. The message says what is wrong, where, and what to do."""
 
+    def _render_traceback_(self) -> list[str]:
+        """What IPython shows in place of a traceback, which `%debug` still has."""
+        return [f"\x1b[31m{type(self).__name__}\x1b[0m: {self}"]
+
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> WorkbenchError:
     """Return the error for a name that is not among `known`, suggesting the nearest one."""

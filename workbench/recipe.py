@@ -55,7 +55,7 @@ class Recipe:
         known = [option.name for option in current.options()]
         for key in options.keys() - known:
             raise unknown(f"option of {name}:", key, known)
-        changed = dataclasses.replace(current, **options)
+        changed = current.with_options(**options)
         passes = (changed if each is current else each for each in self._passes)
         return self._with(passes, self._enabled | {name})
 
@@ -124,9 +124,7 @@ class Recipe:
             "wb.Recipe()" if self._target == targets.DEFAULT else f"wb.Recipe({self._target!r})"
         ]
         for each in self._passes:
-            options = [
-                f"{o.name}={_literal(o.value)}" for o in each.options() if o.value != o.default
-            ]
+            options = [f"{name}={_literal(value)}" for name, value in _stated(each).items()]
             on, usually = each.name in self._enabled, each.name in default._enabled
             if type(each) not in BUILT_IN:
                 calls.append(f"add({type(each).__name__}({', '.join(options)}))")
@@ -155,6 +153,14 @@ class Recipe:
         from workbench.report import recipe_html
 
         return recipe_html(self)
+
+
+def _stated(given: BasePass) -> dict[str, Any]:
+    """Return the options that are not the defaults, and those that they would otherwise imply."""
+    changed = {o.name: o.value for o in given.options() if o.value != o.default}
+    implied = type(given)().with_options(**changed).options()
+    pairs = zip(given.options(), implied, strict=True)
+    return {o.name: o.value for o, other in pairs if o.name in changed or o.value != other.value}
 
 
 def _literal(value: object) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from types import MappingProxyType
 from typing import TYPE_CHECKING
@@ -13,16 +13,17 @@ import pandas as pd
 from workbench import targets
 from workbench.files import StrPath
 from workbench.graph import write
-from workbench.measure.accuracy import Accuracy
+from workbench.graph.graph import Graph
 from workbench.measure.comparison import Comparison
 from workbench.measure.kernels import kernel_table
-from workbench.measure.latency import Latency, latency_stages, race, speed_ratio
+from workbench.measure.latency import Latency, race
 from workbench.measure.layers import layer_table
+from workbench.measure.measurement import Measurement
 from workbench.measure.snapshot import Snapshot
 from workbench.passes.pipeline import Applied
 from workbench.plan.plan import Change, Plan
 from workbench.recipe import Recipe
-from workbench.setting import Setting
+from workbench.setting import Search, Setting
 from workbench.targets import tensorrt
 
 if TYPE_CHECKING:
@@ -63,7 +64,7 @@ class Step:
         return step_html(self)
 
 
-class Result:
+class Result(Measurement):
     """A quantized model. Each measurement is taken when it is first asked for."""
 
     def __init__(
@@ -73,25 +74,41 @@ class Result:
         setting: Setting | None = None,
         latency: Latency | None = None,
     ) -> None:
-        self.bench, self.recipe, self.target = bench, recipe, targets.find(recipe.target)
+        self.bench, self.recipe = bench, recipe
         self.setting = setting = setting or bench.setting
+        target = targets.find(recipe.target)
         enabled = [each for each in recipe.passes if recipe.is_enabled(each.name)]
-        self._applied: Sequence[Applied] = setting.pipeline.run(enabled, self.target.rules)
+        self._applied: Sequence[Applied] = setting.pipeline.run(enabled, target.rules)
         self.plan = (
-            self._applied[-1].after if enabled else Plan(setting.pipeline.graph, self.target.rules)
+            self._applied[-1].after if enabled else Plan(setting.pipeline.graph, target.rules)
         )
         self.state: Snapshot = setting.snapshot(self.plan)
         self.steps: Mapping[str, Step] = MappingProxyType(
             {applied.source.name: Step(applied, setting) for applied in self._applied}
         )
         raised = (warning for applied in self._applied for warning in applied.warnings)
-        self.warnings = list(dict.fromkeys([*setting.warnings, *raised]))
-        if not self.plan.quantizers:
-            self.warnings.append("Nothing is quantized. Each step's changes say what it declined.")
-        #: What `tune` has to say, if it chose this result.
-        self.conclusion = ""
-        self._accuracy: Accuracy | None = None
+        notes = list(dict.fromkeys([*setting.warnings, *raised]))
+        if not self.plan.quantizers and not self.plan.graph.quantized:
+            notes.append("Nothing is quantized. Each step's changes say what it declined.")
+        super().__init__(setting.baseline, target, notes)
         self._latency = latency
+
+    @property
+    def graph(self) -> Graph:
+        return self.state.lowered.graph
+
+    @property
+    def prepared(self) -> Graph:
+        return self.plan.graph
+
+    @property
+    def search(self) -> Search | None:
+        """What `tune` was asked and what it found, if it chose this recipe."""
+        return self.setting.searches.get(self.recipe)
+
+    @property
+    def conclusion(self) -> str:
+        return self.search.conclusion if self.search else ""
 
     @property
     def model(self) -> onnx.ModelProto:
@@ -100,27 +117,18 @@ class Result:
 
     def save(self, path: StrPath) -> None:
         """Write the model. Past 2 GB, its weights go in a second file beside it."""
-        write.save(self.state.lowered.graph, self.setting.writable(path))
+        write.save(self.graph, self.baseline.writable(path))
 
     def save_calibration_cache(self, cache_path: StrPath, model_path: StrPath) -> None:
         """Write a TensorRT calibration cache, and the float model whose tensors it fits."""
-        paths = self.setting.writable(cache_path), self.setting.writable(model_path)
+        paths = self.baseline.writable(cache_path), self.baseline.writable(model_path)
         tensorrt.save_calibration_cache(self.plan, self.state.statistics, *paths)
 
     def report(self, path: StrPath) -> None:
         """Write one self-contained HTML file about this result."""
         from workbench import report
 
-        report.write(self, self.setting.writable(path))
-
-    @cached_property
-    def size(self) -> int:
-        """The bytes that the model's constants take."""
-        return self.state.lowered.graph.nbytes
-
-    @property
-    def float_size(self) -> int:
-        return self.setting.float_graph.nbytes
+        report.write(self, self.baseline.writable(path))
 
     @property
     def scales(self) -> pd.DataFrame:
@@ -135,83 +143,37 @@ class Result:
         """Return a histogram of a tensor's values, as its quantizer sees them."""
         return self.state.distribution(tensor)
 
-    @property
-    def accuracy(self) -> Accuracy:
-        """The metric and each output's SQNR, on all the evaluation data."""
-        *_, final = self.accuracy_stages()
-        return final
-
-    def accuracy_stages(self) -> Iterator[Accuracy]:
-        """Yield estimates of `accuracy` from ever more of the data, ending with itself."""
-        if self._accuracy is not None:
-            yield self._accuracy
-            return
-        evaluator, run = self.setting.evaluator, self.setting.runner(self.target, self.plan)
-        for estimate in evaluator.stages(run, self.target.simulated):
-            if estimate.samples == sum(evaluator.samples.sizes):
-                self._accuracy = estimate
-                self._record()
-            yield estimate
-
-    @property
-    def worst_samples(self) -> pd.DataFrame:
-        """The evaluation samples whose outputs changed most: `feed`, `row`, `sqnr`, `agreement`."""
-        return self.accuracy.by_sample.nsmallest(24, "sqnr").reset_index(drop=True)
-
-    @property
-    def latency(self) -> Latency | None:
-        """Times against both float models, or None for a target that is only simulated."""
-        *_, final = self.latency_stages()
-        return final
-
-    def latency_stages(self) -> Iterator[Latency | None]:
-        """Yield `latency`, after a first estimate of it if the model is slow."""
-        if self._latency or self.target.simulated:
-            yield self._latency
-            return
-        runners = self.setting.contestants(self.target, self.plan)
-        for estimate in latency_stages(runners, self.setting.timed_feed):
-            if not estimate.provisional:
-                self._latency = estimate
-                self._record()
-            yield estimate
-
-    def _record(self) -> None:
+    def _measured(self) -> None:
         if self._accuracy and (self._latency or self.target.simulated):
             self.setting.trials[self.recipe] = self._accuracy, self._latency
 
     @cached_property
     def kernels(self) -> pd.DataFrame:
         """What the runtime really ran: `node`, `kernel`, `integer`, `ms`, and why if in float."""
-        setting, recipe = self.setting, self.recipe
-        ran = self.target.kernels(self.state.lowered, setting.timed_feed, setting.threads)
+        origins, recipe = self.state.lowered.origins, self.recipe
+        ran = [kernel._replace(node=origins.get(kernel.node, "")) for kernel in self._profile()]
         off = [each for each in recipe.passes if not recipe.is_enabled(each.name)]
         return kernel_table(ran, self.plan, self._applied, off)
 
     @cached_property
     def layers(self) -> pd.DataFrame:
         """For each quantized activation, the error that it adds and the error so far."""
-        return layer_table(self.state, self.setting.samples)
-
-    @property
-    def runtime_model(self) -> onnx.ModelProto | None:
-        """The graph that the runtime really runs, if it gives that as ONNX."""
-        return self.target.runtime_model(self.state.lowered.graph)
+        return layer_table(self.state, self.baseline.samples)
 
     def compare(self, earlier: Result) -> Comparison:
         """Measure what changed since another result of the same workbench."""
         if self.target is earlier.target and self.fingerprint == earlier.fingerprint:
             return Comparison(earlier.accuracy, earlier.accuracy, identical=True)
-        accuracies, setting = (earlier.accuracy, self.accuracy), self.setting
+        accuracies, baseline = (earlier.accuracy, self.accuracy), self.baseline
         if self.target.simulated or earlier.target.simulated:
             return Comparison(*accuracies)
-        runners = [setting.runner(r.target, r.plan, setting.threads) for r in (earlier, self)]
-        return Comparison(*accuracies, *speed_ratio(*race(runners, setting.timed_feed, 0.6).T))
+        runners = [baseline.runner(each.target, each.graph, timed=True) for each in (earlier, self)]
+        return Comparison(*accuracies, *race(runners, baseline.timed_feeds, 0.6).speedup())
 
     @cached_property
     def fingerprint(self) -> str:
         """A hash of the model, which is equal for recipes that give the same file."""
-        return write.fingerprint(self.state.lowered.graph)
+        return write.fingerprint(self.graph)
 
     def __repr__(self) -> str:
         return f"<Result of {self.recipe!r}>"

@@ -15,7 +15,7 @@ from workbench.result import Result
 
 _TRIAL_COLUMNS = [
     "recipe", "metric", "metric_low", "metric_high", "sqnr", "sqnr_low", "sqnr_high",
-    "ms", "speedup", "speedup_low", "speedup_high",
+    "ms", "speedup", "speedup_low", "speedup_high", "preparing_speedup", "samples",
 ]  # fmt: skip
 _ABLATION_COLUMNS = [
     "name", "enabled", "metric_delta", "sqnr_delta", "latency_delta",
@@ -27,11 +27,12 @@ def trial_table(trials: Mapping[Recipe, tuple[Accuracy, Latency | None]]) -> pd.
     """Return a row for each trial. `pareto` is by the metric, and `sqnr_pareto` by SQNR."""
     rows, signs = [], []
     for recipe, (accuracy, latency) in list(trials.items()):
-        metric = accuracy.quantized, *(accuracy.reference + end for end in accuracy.interval)
-        speed = (
-            (latency.quantized_ms, latency.speedup, *latency.interval) if latency else [np.nan] * 4
-        )
-        rows.append((recipe, *metric, accuracy.worst_sqnr, *accuracy.sqnr_interval, *speed))
+        speed = [np.nan] * 5
+        if latency:
+            ratios = latency.speedup, *latency.interval, latency.preparing_speedup
+            speed = [latency.quantized_ms, *ratios]
+        closeness = *accuracy.estimate, accuracy.worst_sqnr, *accuracy.sqnr_interval
+        rows.append((recipe, *closeness, *speed, accuracy.samples))
         signs.append(1 if accuracy.higher_is_better else -1)
     table = pd.DataFrame(rows, columns=_TRIAL_COLUMNS)
     cost = -table["speedup"].to_numpy(float)

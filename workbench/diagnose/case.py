@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from workbench.calibration.statistics import Source, Statistics
 from workbench.diagnose.profile import Profile
-from workbench.graph.graph import Array, Edge, Graph
-from workbench.graph.operators import is_quantized
-from workbench.graph.session import Session
-from workbench.measure.accuracy import Accuracy, Evaluator
-from workbench.measure.latency import race
+from workbench.graph.graph import Edge, Graph
+from workbench.measure.accuracy import Accuracy
+from workbench.measure.baseline import reference
+from workbench.measure.evaluator import Evaluator
+from workbench.measure.latency import Timings
 from workbench.passes.prepare.originals import restore_originals
 from workbench.plan.lower import lower
 from workbench.plan.numbers import Numbers
@@ -42,27 +42,27 @@ class Case:
     def __init__(self, bench: Workbench, result: Result, feeds: Iterable[int] = ()) -> None:
         self.bench, self.result, self.setting = bench, result, result.setting
         self.plan, self.graph, self.numbers = result.plan, result.plan.graph, result.state.numbers
-        self.feeds = self.bounded(feeds or range(len(self.setting.samples)))
-        self.samples: Samples = self.setting.samples.subset(self.feeds)
+        self.feeds = self.bounded(feeds or range(len(self.setting.baseline.samples)))
+        self.samples: Samples = self.setting.baseline.samples.subset(self.feeds)
         self.profile = Profile(result)
         self._accuracies: dict[Plan, Accuracy] = {}
-        self._times: dict[tuple[Graph | Plan, ...], Array] = {}
+        self._times: dict[tuple[Graph | Plan, ...], Timings] = {}
 
     def bounded(self, feeds: Iterable[int]) -> list[int]:
         """Return as many of these evaluation feeds as a measurement can afford."""
-        values = sum(array.size for array in self.setting.samples[0].values())
+        values = sum(array.size for array in self.setting.baseline.samples[0].values())
         count = min(_INPUT_VALUES // max(values, 1), _WEIGHT_BYTES // max(self.graph.nbytes, 1))
         count = int(np.clip(count, _LEAST_FEEDS, _MOST_FEEDS))
-        if not self.setting.state:  # a stream must stay in order
+        if not self.setting.baseline.conditions.state:  # a stream must stay in order
             feeds = np.random.default_rng(0).permutation(list(feeds)).tolist()
         return sorted(list(feeds)[:count])
 
     @cached_property
     def imported(self) -> bool:
         """Whether the pairs are where the model's own file put them."""
-        recipe, nodes = self.result.recipe, self.setting.pipeline.graph.nodes
+        recipe = self.result.recipe
         afresh = recipe.is_enabled("import_qdq") and recipe["import_qdq"].keep == "none"
-        return not afresh and any(is_quantized(node.op) for node in nodes)
+        return not afresh and self.setting.pipeline.graph.quantized
 
     @cached_property
     def pinned(self) -> bool:
@@ -80,27 +80,30 @@ class Case:
     @cached_property
     def unrounded(self) -> Graph:
         """The float graph, with the reference's constants in place of a file's rounded ones."""
-        if not self.pinned or self.setting.reference is None:
+        if not self.pinned or (original := self.setting.reference_graph) is None:
             return self.graph
-        restore_originals(rewrite := Rewrite(self.plan), self.setting.reference)
+        restore_originals(rewrite := Rewrite(self.plan), original)
         return rewrite.freeze().graph
 
     @cached_property
     def evaluation(self) -> Statistics:
         """What the float graph's tensors hold on the evaluation data."""
-        return Statistics(self.unrounded, Source(self.samples, self.setting.providers, None, False))
+        providers = self.setting.baseline.conditions.providers
+        return Statistics(self.unrounded, Source(self.samples, providers, None, False))
 
     @property
     def timed(self) -> bool:
         """Whether anything is quantized, for a runtime that really runs here."""
         return bool(self.plan.quantizers) and not self.result.target.simulated
 
-    def race(self, *models: Graph | Plan) -> Array:
-        """Time models in the result's runtime, and return milliseconds as `[round, model]`."""
+    def race(self, *models: Graph | Plan) -> Timings:
+        """Time models in the result's runtime."""
         if models not in self._times:
-            setting, target = self.setting, self.result.target
-            runners = [setting.runner(target, model, setting.threads) for model in models]
-            self._times[models] = race(runners, setting.timed_feed, _RACE_SECONDS)
+            snapshot = self.setting.snapshot
+            graphs = [m if isinstance(m, Graph) else snapshot(m).lowered.graph for m in models]
+            self._times[models] = self.setting.baseline.race(
+                self.result.target, graphs, _RACE_SECONDS
+            )
         return self._times[models]
 
     @property
@@ -110,8 +113,7 @@ class Case:
     def accuracy(self, result: Result) -> Accuracy:
         """Measure a result in its runtime."""
         if result.plan not in self._accuracies:
-            runner = self.setting.runner(result.target, result.plan)
-            self._accuracies[result.plan] = self.measure(runner)
+            self._accuracies[result.plan] = self.measure(result.runner())
         return self._accuracies[result.plan]
 
     @cached_property
@@ -119,13 +121,14 @@ class Case:
         """The result's accuracy when every operator runs as the file states it."""
         return self.measure(literal(self.result.state.lowered.graph))
 
-    def measure(self, run: Runner) -> Accuracy:
-        """Measure any model against the float one."""
-        return self._evaluator.measure(run)
+    def measure(self, run: Runner, evaluator: Evaluator | None = None) -> Accuracy:
+        """Measure any model against the float one. The user's metric may be slow, and is left out."""
+        return (evaluator or self._evaluator).measure(run, self.setting.baseline.closeness)
 
-    def distance(self, reference: Runner, run: Runner) -> float:
+    def distance(self, other: Runner, run: Runner) -> float:
         """Return the worst output's SQNR against another model's."""
-        return replace(self._evaluator, open_reference=lambda: reference).measure(run).worst_sqnr
+        evaluator = replace(self._evaluator, open_reference=lambda: other)
+        return self.measure(run, evaluator).worst_sqnr
 
     def alone(self, edges: Iterable[Edge]) -> float:
         """Return the SQNR that the pairs on these edges leave, with all else in float."""
@@ -137,21 +140,20 @@ class Case:
             for edge in edges
         }
         numbers = Numbers(Plan(self.unrounded, self.plan.rules, frozen), self.evaluation)
-        return self._against_own_graph.measure(literal(lower(numbers).graph)).worst_sqnr
+        return self.measure(literal(lower(numbers).graph), self._against_own_graph).worst_sqnr
 
     @cached_property
     def _evaluator(self) -> Evaluator:
-        """Only SQNR is wanted, and the user's metric may be slow or need all the data."""
-        return replace(self.setting.evaluator_on(self.samples), metric=lambda *_: 0.0)
+        return self.setting.baseline.evaluator_on(self.samples)
 
     @cached_property
     def _against_own_graph(self) -> Evaluator:
         """A file's graph may keep rounded weights, whose error is another cause's."""
         if not self.imported:
             return self._evaluator
-        return replace(self._evaluator, open_reference=partial(Session, self.unrounded))
+        return replace(self._evaluator, open_reference=cache(partial(reference, self.unrounded)))
 
 
 def literal(graph: Graph) -> Runner:
     """Open a graph so that nothing is fused, and no integer kernel runs."""
-    return Session(graph, optimize=False)
+    return reference(graph, optimize=False)

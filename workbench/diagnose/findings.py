@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from workbench.diagnose.case import Case
-from workbench.diagnose.causes import DETECTORS
+from workbench.diagnose.causes import DETECTORS, OF_PAIRS, Detector
+from workbench.diagnose.parting import parting_layers
 from workbench.diagnose.suspect import HIGH, LOW, MEDIUM, Suspect
 from workbench.diagnose.weighing import DAMAGED, Finding, weigh
-from workbench.graph.operators import QDQ
+from workbench.graph.operators import DYNAMICALLY_QUANTIZED, QDQ
+from workbench.measure.measurement import Measurement
+from workbench.measure.parting import Parting
 from workbench.progress import quietly, track
 from workbench.recipe import Recipe
 from workbench.result import Result
@@ -22,14 +26,16 @@ if TYPE_CHECKING:
 COLUMNS = ["cause", "nodes", "evidence", "fix", "gain", "kind", "severity", "advice", "verdict"]
 
 
-def diagnose(bench: Workbench, result: Result) -> pd.DataFrame:
+def diagnose(
+    bench: Workbench, result: Result, detectors: Sequence[Detector] = DETECTORS
+) -> pd.DataFrame:
     """Return what is wrong with a result, the weightiest first.
 
     `fix` is the result's recipe with one change, and `gain` what that was measured to give: dB of
     the worst output or, for a cause of the `kind` speed, a ratio of speeds.
     """
     case, suspects, findings = Case(bench, result), list[Suspect](), []
-    for detect in track(DETECTORS, "Looking for causes"):
+    for detect in track(detectors, "Looking for causes"):
         with quietly():
             suspects += detect(case)
     for suspect in track(suspects, "Measuring fixes"):
@@ -37,14 +43,34 @@ def diagnose(bench: Workbench, result: Result) -> pd.DataFrame:
             findings.append(weigh(case, suspect))
     findings = [finding for finding in findings if finding.weight >= LOW]
     kept = [f for f in findings if not any(_covers(other, f) for other in findings)]
-    rows = map(_row, _ranked(kept, damaged=case.baseline.worst_sqnr < DAMAGED))
-    return pd.DataFrame(rows, columns=COLUMNS).astype({"gain": float})
+    return _table(_ranked(kept, damaged=case.baseline.worst_sqnr < DAMAGED))
+
+
+def diagnose_files(
+    other: Measurement, parting: Parting, open_bench: Callable[[], Workbench]
+) -> pd.DataFrame:
+    """Return where a file parts from its original and then, if it has pairs, what ails those."""
+    suspects = parting_layers(parting, other.baseline, other.accuracy.worst_sqnr)
+    found = _table([Finding(each, each.least_weight, each.advice, verdict="") for each in suspects])
+    if any(node.op == "QuantizeLinear" for node in other.graph.nodes):
+        bench = open_bench()
+        causes = diagnose(bench, bench.run(as_it_came(bench)), OF_PAIRS)
+        return pd.DataFrame([*found.values, *causes.values], columns=COLUMNS).astype(
+            {"gain": float}
+        )
+    return found
+
+
+def _table(findings: list[Finding]) -> pd.DataFrame:
+    return pd.DataFrame(map(_row, findings), columns=COLUMNS).astype({"gain": float})
 
 
 def as_it_came(bench: Workbench) -> Recipe:
     """Return the workbench's recipe or, if that is the default, one that adds no pair to a file."""
     recipe, nodes = bench.recipe, bench.setting.pipeline.graph.nodes
-    if recipe != Recipe(recipe.target) or not any(node.op in QDQ for node in nodes):
+    if recipe != Recipe(recipe.target) or not any(
+        n.op in QDQ | DYNAMICALLY_QUANTIZED for n in nodes
+    ):
         return recipe
     return recipe.disable(*(each.name for each in recipe.passes if each.stage != "prepare"))
 

@@ -10,7 +10,6 @@ import pandas as pd
 from workbench.diagnose.case import Case
 from workbench.graph.operators import CLAMPS, MOVES
 from workbench.measure.comparison import Comparison
-from workbench.measure.latency import race, speed_ratio
 from workbench.progress import quietly, track
 from workbench.recipe import Recipe
 from workbench.result import Result
@@ -27,15 +26,14 @@ def sensitivity(bench: Workbench, result: Result) -> pd.DataFrame:
 
     The table is sorted by gain, with 95% intervals. It uses at most 64 evaluation feeds.
     """
-    case, setting, target = Case(bench, result), result.setting, result.target
-    plan, rows = result.plan, []
+    case, plan, rows = Case(bench, result), result.plan, []
     nodes = [n for n in plan.graph.nodes if plan.is_integer(n) and n.op not in CLAMPS | MOVES]
     for node in track(nodes, "Keeping each node float"):
         with quietly():
             other = Result(bench, keeping_float(result.recipe, [node.name]))
             if other.plan.is_integer(node):  # it is pinned
                 continue
-            change = Comparison(case.baseline, case.measure(setting.runner(target, other.plan)))
+            change = Comparison(case.baseline, case.measure(other.runner()))
             cost, *bounds = _extra_ms(result, other)
         rows.append((node.name, change.sqnr_delta, cost, node.op, *change.sqnr_interval, *bounds))
     table = pd.DataFrame(rows, columns=COLUMNS)
@@ -53,10 +51,8 @@ def keeping_float(recipe: Recipe, nodes: list[str]) -> Recipe:
 
 def _extra_ms(result: Result, other: Result) -> list[float]:
     """Return how much longer the other model takes, and the interval of that."""
-    setting = result.setting
     if result.target.simulated:
         return [np.nan] * 3
-    runners = [setting.runner(each.target, each.plan, setting.threads) for each in (result, other)]
-    before, after = race(runners, setting.timed_feed, _RACE_SECONDS).T
-    slowdown, bounds = speed_ratio(after, before)
-    return [float(np.median(before)) * (ratio - 1) for ratio in (slowdown, *bounds)]
+    timings = result.baseline.race(result.target, [result.graph, other.graph], _RACE_SECONDS)
+    slowdown, bounds = timings.speedup(1, 0)
+    return [timings.ms[0] * (ratio - 1) for ratio in (slowdown, *bounds)]

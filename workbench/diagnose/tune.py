@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -9,14 +10,18 @@ from typing import TYPE_CHECKING, Any
 
 from workbench import targets
 from workbench.diagnose.search.frontier import Layers
-from workbench.diagnose.search.judge import Budget, Judge, Trial
+from workbench.diagnose.search.judge import Judge, Trial, holds
+from workbench.diagnose.search.split import split
 from workbench.diagnose.search.survey import survey
 from workbench.diagnose.sensitivity import keeping_float
 from workbench.errors import WorkbenchError
-from workbench.graph.operators import is_quantized
+from workbench.measure.accuracy import LEAST_SAMPLES, Accuracy
+from workbench.measure.gates import Gates, no_drop_in
 from workbench.progress import Cancelled, relaying
 from workbench.recipe import Recipe
 from workbench.result import Result
+from workbench.setting import Search
+from workbench.trials import trial_table
 
 if TYPE_CHECKING:
     from workbench.bench import Workbench
@@ -47,45 +52,104 @@ _FOR_SPEED = (
     [_on("compute_qdq", weightless=True)],
 )
 
+#: The search leaves this share of the time limit for the check.
+_CHECKING = 0.1
+#: A drop is checked on enough samples for one of them to be within it, but on at most this many.
+_MOST_NEEDED = 500
+#: A recipe to fall back on, if the fastest fails the check, has this many dB more.
+_MARGIN = 3
 
-def tune(
-    bench: Workbench, max_drop: float | None, min_sqnr: float | None, time_limit: float
-) -> Result:
-    """Search from `bench.recipe`. If time runs out, or on an interrupt, return the best so far."""
-    start, budget = _starting_point(bench), Budget(max_drop, min_sqnr)
-    if not isinstance(time_limit, int | float) or not time_limit > 0:
-        raise WorkbenchError(f"Expected a time limit of more than 0 seconds, not {time_limit!r}.")
-    judge, finished = Judge(bench, budget, time_limit), False
-    with suppress(Cancelled, KeyboardInterrupt), _within(time_limit, judge):
-        _search(judge, start)
-        finished = True
 
-    best = judge.best
-    ending = f"{len(judge.trials)} trials{'' if finished else ', and was stopped early'}"
-    if best and best.check:
-        result = Result(bench, best.recipe, latency=best.latency)
-        result.conclusion = (
-            f"tune made {ending}. "
-            f"On the {best.check.samples} samples that it kept for a check: {best.check}."
-        )
+def tune(bench: Workbench, recipe: Recipe, budget: Gates, time_limit: float) -> Result:
+    """Search from a recipe. If time runs out, or on an interrupt, return the best so far."""
+    start = _starting_point(bench, recipe, budget, time_limit)
+    judge: Judge | None = None
+    checked, ending = None, "and was stopped early"
+    with suppress(Cancelled, KeyboardInterrupt):
+        judge, needed = _judge(bench, start, budget, time_limit)
+        if judge is None:
+            return _concluded(
+                Result(bench, _in_float(start)),
+                Search(budget, time_limit, _too_few(budget, needed), False, trial_table({})),
+            )
+        with _within((1 - _CHECKING) * time_limit, judge):
+            _search(judge, start)
+            ending = ""
+    trials = list(judge.trials.values()) if judge else []
+    with suppress(Cancelled, KeyboardInterrupt):
+        checked = judge and judge.check()
+
+    made = ", ".join(filter(None, [f"{len(trials)} trials", ending]))
+    table = trial_table({trial.recipe: (trial.accuracy, trial.latency) for trial in trials})
+    if judge and checked:
+        best, accuracy = checked
+        result = Result(bench, best.recipe, latency=None if judge.held_out else best.latency)
+        words = f"tune made {made}. {_checked(budget, accuracy, judge.held_out)}"
     else:
         result = Result(bench, _in_float(start))
-        result.conclusion = (
-            "tune returns the prepared float model: nothing quantized that it tried both kept the "
-            f"budget and was measurably faster. It made {ending}."
-        )
-        result.warnings = [*bench.setting.warnings, result.conclusion]
-    return result
+        reason = "nothing quantized that it tried both kept the budget and was measurably faster"
+        if judge and judge.finalists:
+            reason = "what kept the budget in the search did not on the samples kept for a check"
+        words = f"tune returns the prepared float model: {reason}. It made {made}."
+    return _concluded(result, Search(budget, time_limit, words, bool(checked) or not ending, table))
 
 
-def _starting_point(bench: Workbench) -> Recipe:
-    recipe = bench.recipe
+def _starting_point(bench: Workbench, recipe: Recipe, budget: Gates, time_limit: float) -> Recipe:
+    if not budget:
+        raise WorkbenchError("Give tune a budget: max_drop, such as 0.01, or min_sqnr, in dB.")
+    if not isinstance(time_limit, int | float) or not time_limit > 0:
+        raise WorkbenchError(f"Expected a time limit of more than 0 seconds, not {time_limit!r}.")
     if targets.find(recipe.target).simulated:
         raise WorkbenchError(f"tune needs to time models, and {recipe.target} is only simulated.")
     if bench.calibration is None:
         raise WorkbenchError("tune chooses new scales, so it needs calibration samples.")
-    quantized = any(is_quantized(node.op) for node in bench.setting.pipeline.graph.nodes)
+    quantized = bench.setting.pipeline.graph.quantized
     return recipe.enable("import_qdq", keep="none") if quantized else recipe
+
+
+def _judge(
+    bench: Workbench, start: Recipe, budget: Gates, seconds: float
+) -> tuple[Judge | None, int]:
+    """Return a judge, unless the check would have fewer samples than it needs, and that number."""
+    baseline, needed = bench.setting.baseline, LEAST_SAMPLES
+    if budget.max_drop is not None:
+        scoring = baseline.scoring
+        figure = scoring.own.figure if scoring.own else scoring.lead[1]
+        if problem := no_drop_in(figure):
+            raise WorkbenchError(problem)
+        if figure.share:
+            needed = max(needed, math.ceil(1 / max(budget.max_drop, 1 / _MOST_NEEDED)))
+    assert bench.calibration is not None
+    data = split(bench.calibration, baseline.samples, in_order=bool(baseline.conditions.state))
+    if data is None or sum(data.check.sizes) < needed:
+        return None, needed
+    return Judge(bench, targets.find(start.target), budget, data, seconds, needed), needed
+
+
+def _too_few(budget: Gates, needed: int) -> str:
+    return (
+        f"tune returns the prepared float model: there are too few samples to establish {budget}. "
+        f"That takes {2 * needed} that calibration has not seen, half of them for a check."
+    )
+
+
+def _checked(budget: Gates, accuracy: Accuracy, held_out: bool) -> str:
+    words = f"On the {accuracy.samples} samples that it kept for a check: {accuracy}."
+    if any(Gates(budget.max_drop).missed(accuracy)):
+        words += " That is within the budget, but from too few samples to rule out a larger drop."
+    if held_out:
+        words += (
+            " For that check, the recipe was calibrated without those samples; the result is "
+            "calibrated on all the data."
+        )
+    return words
+
+
+def _concluded(result: Result, search: Search) -> Result:
+    result.setting.searches[result.recipe] = search
+    if not result.plan.quantizers:
+        result.notes = [*result.setting.warnings, search.conclusion]
+    return result
 
 
 def _in_float(recipe: Recipe) -> Recipe:
@@ -110,6 +174,9 @@ def _within(seconds: float, judge: Judge) -> Iterator[None]:
 def _search(judge: Judge, start: Recipe) -> None:
     """Gain accuracy where it is cheap, return layers to float, then spend any spare on speed."""
     current, usual = judge(start), Recipe(start.target)
+    if judge.budget.max_drop is not None and current.accuracy.chance is not None:
+        reasons = judge.run(start).judge(current.accuracy).reasons
+        raise WorkbenchError(f"tune cannot keep a drop within a budget. {reasons[0]}")
     current = _climb(judge, current, [lambda recipe: _with_passes_of(usual, recipe)])
     current = _climb(judge, current, _FOR_ACCURACY, until_within=True)
     if not current.within_budget:
@@ -142,20 +209,29 @@ def _climb(
 
 
 def _return_to_float(judge: Judge, current: Trial) -> Trial:
-    """Bisect the frontier for the fewest float layers that keep the budget."""
-    bench, recipe = judge.bench, current.recipe
-    frontier = survey(bench.run(recipe), bench.run(_in_float(recipe)), judge.halves[0])
-    order = list(frontier.noise)
+    """Bisect the frontier for the fewest float layers that keep the budget.
 
-    def holds(layers: Layers) -> bool:
+    A trial that only just keeps it may fail the check, so one with room to spare is sought too.
+    """
+    recipe, budget = current.recipe, judge.budget
+    frontier = survey(judge.run(recipe), judge.run(_in_float(recipe)), judge.search_data)
+    order = list(frontier.noise)
+    roomy = Gates(
+        budget.max_drop and budget.max_drop / 2, budget.min_sqnr and budget.min_sqnr + _MARGIN
+    )
+
+    def keeps(gates: Gates, layers: Layers) -> bool:
         nonlocal current
         trial = judge(keeping_float(recipe, [name for name in order if name in layers]))
         if trial.within_budget and trial.improves_on(current):
             current = trial
-        return trial.within_budget
+        return holds(gates, trial.accuracy)
 
-    fewer, more = frontier.fastest, frontier.everything
-    if fewer != more and not holds(fewer) and not current.within_budget:
-        while (middle := frontier.between(fewer, more)) is not None:
-            fewer, more = (fewer, middle) if holds(middle) else (middle, more)
+    for gates in (budget, roomy):
+        fewer, more = frontier.fastest, frontier.everything
+        if fewer == more or keeps(gates, fewer):
+            continue
+        if not any(holds(gates, trial.accuracy) for trial in (current, *judge.finalists)):
+            while (middle := frontier.between(fewer, more)) is not None:
+                fewer, more = (fewer, middle) if keeps(gates, middle) else (middle, more)
     return current

@@ -8,7 +8,7 @@ from workbench.diagnose.remedies import Remedy, attempts
 from workbench.diagnose.suspect import HIGH, LOW, MEDIUM, Suspect, cost
 from workbench.measure.accuracy import Accuracy
 from workbench.measure.comparison import Comparison
-from workbench.measure.latency import speed_ratio, verdict
+from workbench.measure.latency import speed_in_words
 from workbench.recipe import Recipe
 from workbench.result import Result
 
@@ -125,10 +125,10 @@ def _speed(case: Case, suspect: Suspect) -> Finding:
 
 def _hastened(case: Case, suspect: Suspect, remedy: Remedy, fixed: Result) -> Finding:
     """Credit a cause with no more of a fix's speed than its share of the time can account for."""
-    speedup, bounds = speed_ratio(*case.race(case.plan, fixed.plan).T)
+    speedup, bounds = case.race(case.plan, fixed.plan).speedup()
     credit = min(speedup, 1 + suspect.share * speedup) if bounds[0] > 1 else 1
     weight = max(LOW, _TENFOLD_SPEED * math.log10(credit), suspect.least_weight * (bounds[1] >= 1))
-    change, words = Comparison(case.baseline, case.accuracy(fixed)), verdict(speedup, bounds)
+    change, words = Comparison(case.baseline, case.accuracy(fixed)), speed_in_words(speedup, bounds)
     if change.sqnr_delta <= -LOW:
         words += f", but {_in_words(change)}"
     if change.sqnr_delta <= -HIGH and change.after.worst_sqnr < DAMAGED + MEDIUM:

@@ -14,7 +14,7 @@ import onnx
 from numpy.typing import NDArray
 from onnx import helper
 
-from workbench.graph.operators import SHAPE_READERS
+from workbench.graph.operators import SHAPE_READERS, is_quantized
 
 Array = NDArray[Any]
 Shape = tuple[int | str | None, ...]
@@ -106,6 +106,9 @@ class Graph:
     constants: Mapping[str, Array]
     types: Mapping[str, onnx.TypeProto]
     header: onnx.ModelProto
+    #: For each node and tensor that a prepare pass took away, what does its work now, or "".
+    node_heirs: Mapping[str, str] = field(default_factory=dict)
+    tensor_heirs: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -163,14 +166,24 @@ class Graph:
         return dict(owned)
 
     @cached_property
-    def activations(self) -> frozenset[str]:
-        """The float tensors that depend on the values fed, and not only on their shapes."""
+    def quantized(self) -> bool:
+        """Whether it has operators that only a quantized model has."""
+        return any(is_quantized(node.op) for node in self.nodes)
+
+    @cached_property
+    def varying(self) -> frozenset[str]:
+        """The tensors that depend on the values fed, and not only on their shapes."""
         varying = {t for scope in self.scopes.values() for t in scope.inputs}
         for node in self.nodes:
             reads_values = node.op not in SHAPE_READERS and not varying.isdisjoint(node.inputs)
             if reads_values or node.name in self.subgraphs:
                 varying.update(filter(None, node.outputs))
-        return frozenset(t for t in varying if self.dtype(t) == onnx.TensorProto.FLOAT)
+        return frozenset(varying)
+
+    @cached_property
+    def activations(self) -> frozenset[str]:
+        """Those of them that are float."""
+        return frozenset(t for t in self.varying if self.dtype(t) == onnx.TensorProto.FLOAT)
 
     def producer(self, tensor: str) -> Node | None:
         index = self.position.get(tensor)

@@ -67,12 +67,20 @@ class ModelFile:
         with _reading(self.path):
             graph = read(opsets.converted(self._skeleton), self._weights).pruned()
             _check_inputs(graph)
-            graph = with_runtime_types(with_inferred_types(graph))
-        return widened(opsets.mended(graph, opsets.opset_of(self._skeleton)))
+            typed = with_runtime_types(with_inferred_types(graph))
+        for name in self.graph.inputs:
+            if len(graph.shape(name) or ()) != len(self.graph.shape(name) or ()):
+                raise WorkbenchError(
+                    f"Raising the model's opset would change its input {name!r}. "
+                    "Export it with a later opset."
+                )
+        return widened(opsets.mended(typed, opsets.opset_of(self._skeleton)))
 
 
-def load(model: Model) -> ModelFile:
+def load(model: Model | ModelFile) -> ModelFile:
     """Read a model. Its functions are inlined, and its Constant nodes become constants."""
+    if isinstance(model, ModelFile):
+        return model
     path = _path_of(model)
     proto, files, file_hash = (model, [], None) if path is None else _parse(path)
     assert isinstance(proto, onnx.ModelProto)

@@ -28,16 +28,22 @@ CLAMPS = frozenset({"Clip", "Relu"})
 #: Look at their input's shape and never at its values.
 SHAPE_READERS = frozenset({"Shape", "Size"})
 
+#: Choose rows by their values, so that a small error may change their order or their number.
+SELECTIONS = frozenset({"Compress", "NonMaxSuppression", "NonZero", "TopK"})
+
 #: Have subgraphs whose tensors calibration can reach.
 CONTROL_FLOW = frozenset({"If", "Loop", "Scan"})
 
-#: Choose their scales at run time.
+#: Hold quantized weights, and choose any scale for their input at run time.
 DYNAMICALLY_QUANTIZED = frozenset({
     "ConvInteger",
     "DynamicQuantizeLinear",
     "MatMulInteger",
     "com.microsoft::DynamicQuantizeLSTM",
     "com.microsoft::DynamicQuantizeMatMul",
+    "com.microsoft::GatherBlockQuantized",
+    "com.microsoft::MatMulBnb4",
+    "com.microsoft::MatMulNBits",
     "com.microsoft::MatMulIntegerToFloat",
     "com.microsoft::QAttention",
 })  # fmt: skip

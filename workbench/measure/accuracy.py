@@ -1,56 +1,110 @@
 """How close a model's outputs are to the float model's, and to the labels."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import math
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from workbench.errors import WorkbenchError
 from workbench.graph.graph import Array
-from workbench.graph.session import side_by_side
-from workbench.measure.intervals import Interval, decibels, interval, resamples
-from workbench.measure.scores import Outputs, Scores, compared_outputs, correct, score
-from workbench.progress import track
-from workbench.samples import Samples
-from workbench.targets.base import Runner
+from workbench.measure.intervals import Interval, difference, interval
+from workbench.measure.outputs.figures import SQNR, Figure
+from workbench.measure.outputs.output import Output
 
-Metric = Callable[[list[Any], Any], float]
+#: Fewer samples than this say nothing of others, and their intervals are too narrow.
+LEAST_SAMPLES = 8
+#: A change of this share of a metric is too large to be called none, whatever its interval.
+_NOTABLE = 0.05
 
-#: Feeds in the first estimate. Each later stage has this many times more.
-_FIRST_STAGE = 4
-_GROWTH = 4
+
+class Estimate(NamedTuple):
+    """A value with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+    @staticmethod
+    def of(values: Array) -> "Estimate":
+        """Take the value from the first entry, and the interval from the resamples after it."""
+        return Estimate(float(values[0]), *interval(values[1:]))
+
+
+@dataclass(frozen=True)
+class OutputAccuracy:
+    """One output against the float model's."""
+
+    output: Output = field(compare=False)
+    figure: Figure
+    estimate: Estimate
+    #: None for decisions that stand beside float outputs.
+    sqnr: Estimate | None
+    #: The SQNR without padding, of what varies between samples, and of the smallest values.
+    real_sqnr: float | None = None
+    varying_sqnr: float | None = None
+    narrow_sqnr: float | None = None
+    #: The share of samples whose length changed, and by how much on average.
+    resized: float = 0.0
+    length_change: float = 0.0
+
+    def __str__(self) -> str:
+        return written(self.figure, self.estimate)
+
+
+def written(figure: Figure, estimate: Estimate) -> str:
+    """Put a figure with its interval into words."""
+    value, low, high = map(figure.write, estimate)
+    if estimate.value == math.inf and figure.higher_is_better:
+        return f"{figure.name} exact"
+    return f"{figure.name} {value}{figure.unit} ({low} to {high})"
 
 
 @dataclass(frozen=True)
 class Accuracy:
     """A metric for the float model and the quantized one. Intervals are 95%, and paired."""
 
-    metric: str
+    figure: Figure = field(repr=False)
     reference: float
     quantized: float
     #: Of `delta`.
     interval: Interval
-    #: The share of decisions that are the float model's.
-    agreement: float
-    #: In dB, by output.
-    sqnr: dict[str, float]
+    #: The share of decisions that are the float model's; None if the model makes none.
+    agreement: float | None
     #: Of `worst_sqnr`.
     sqnr_interval: Interval
     samples: int
-    higher_is_better: bool = True
+    by_output: tuple[OutputAccuracy, ...] = field(repr=False)
     #: Whether another runtime stood in for the target.
     simulated: bool = False
+    #: If the float model is no better than guessing at the labels, what guessing would score.
+    chance: float | None = None
+    #: For a language model: the mean KL from float in nats, and both models' perplexity.
+    divergence: float | None = None
+    perplexity: tuple[float, float] | None = None
+    #: What was made of the labels, if that is not what they say.
+    notes: tuple[str, ...] = ()
     #: `[resample, (metric, worst SQNR)]`, for pairing with another result.
     replicates: Array = field(default_factory=lambda: np.empty((0, 2)), repr=False, compare=False)
     #: `feed`, `row`, `sqnr` and `agreement` of each sample.
     by_sample: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False, compare=False)
 
     @property
+    def metric(self) -> str:
+        return self.figure.name
+
+    @property
+    def higher_is_better(self) -> bool:
+        return self.figure.higher_is_better
+
+    @property
+    def against_float(self) -> bool:
+        """Whether the metric is closeness to the float model, which has nothing to score itself."""
+        return self.figure.exact is not None
+
+    @property
     def delta(self) -> float:
-        return self.quantized - self.reference
+        return float(difference(self.quantized, self.reference))
 
     @property
     def drop(self) -> float:
@@ -58,155 +112,72 @@ class Accuracy:
         return -self.delta if self.higher_is_better else self.delta
 
     @property
+    def drop_interval(self) -> Interval:
+        low, high = self.interval
+        return (-high, -low) if self.higher_is_better else (low, high)
+
+    @property
+    def estimate(self) -> Estimate:
+        """The quantized model's metric, with the uncertainty of its difference from float."""
+        if math.isfinite(self.reference):
+            return Estimate(self.quantized, *(self.reference + end for end in self.interval))
+        return Estimate(self.quantized, *interval(self.replicates[:, 0]))
+
+    @property
+    def sqnr(self) -> dict[str, float]:
+        """In dB, by output."""
+        return {each.output.name: each.sqnr.value for each in self.by_output if each.sqnr}
+
+    @property
     def worst_sqnr(self) -> float:
         return min(self.sqnr.values())
 
+    @property
+    def outputs(self) -> pd.DataFrame:
+        """For each output, the kind that it is taken for and why, its figure, and its SQNR."""
+        return pd.DataFrame(
+            {
+                "output": each.output.name,
+                "kind": each.output.kind,
+                "metric": each.figure.name,
+                **each.estimate._asdict(),
+                "sqnr": each.sqnr.value if each.sqnr else math.nan,
+                "resized": each.resized,
+                "length_change": each.length_change,
+                "reason": each.output.reason,
+            }
+            for each in self.by_output
+        )
+
     def format(self, value: float, sign: str = "") -> str:
-        """Write a value of the metric: a share in percent, or the user's own as it is."""
-        shares = self.metric in ("top-1", "agreement")
-        return f"{100 * value:{sign}.1f}" if shares else f"{value:{sign}.4g}"
+        """Write a value of the metric: a share in percent, or any other as it is."""
+        return self.figure.write(value, sign)
+
+    def unclear(self, delta: float, bounds: Interval) -> str | None:
+        """Return why a change of the metric cannot be stated, if it cannot."""
+        if self.samples >= LEAST_SAMPLES and not bounds[0] <= 0 <= bounds[1]:
+            return None
+        scale = 1 if self.figure.share else abs(self.quantized)
+        few = self.samples < LEAST_SAMPLES or abs(delta) > _NOTABLE * scale
+        return "too few samples to tell" if few else "no measurable change"
+
+    @property
+    def change(self) -> str:
+        """The metric's change in words, with its interval."""
+        low, high = (self.format(end, "+") for end in self.interval)
+        words = self.unclear(self.delta, self.interval) or self.format(self.delta, "+")
+        return f"{words}; {low} to {high}"
 
     def __str__(self) -> str:
-        low, high = self.interval
-        spread = f"{self.format(low, '+')} to {self.format(high, '+')}"
-        verdict = "no measurable change" if low <= 0 <= high else self.format(self.delta, "+")
-        text = f"{self.metric} {self.format(self.reference)} → {self.format(self.quantized)}"
-        text += f" ({verdict}; {spread})"
-        if np.isfinite(self.worst_sqnr):
+        if self.against_float and self.metric != "agreement":
+            few = ", from too few samples" * (self.samples < LEAST_SAMPLES)
+            text = written(self.figure, self.estimate) + few
+        else:
+            text = f"{self.metric} {self.format(self.reference)} → {self.format(self.quantized)}"
+            text += f" ({self.change})"
+        if np.isfinite(self.worst_sqnr) and self.figure is not SQNR:
             margin = (self.sqnr_interval[1] - self.sqnr_interval[0]) / 2
             text += f", {self.worst_sqnr:.1f}{f' ± {margin:.1f}' if 0 < margin < np.inf else ''} dB"
+        if resized := max(each.resized for each in self.by_output):
+            text += f", another length in {resized:.0%} of samples"
         return text + (", simulated" if self.simulated else "")
-
-
-@dataclass(frozen=True, eq=False)
-class Evaluator:
-    """Measures models against one float model, whose outputs it keeps."""
-
-    samples: Samples
-    open_reference: Callable[[], Runner]
-    metric: Metric | None = None
-    higher_is_better: bool = True
-    #: For a streaming model, the input that each output feeds on the next call.
-    state: Mapping[str, str] = field(default_factory=dict)
-    _expected: list[Outputs] = field(default_factory=list, init=False)
-
-    def measure(self, run: Runner) -> Accuracy:
-        """Return the accuracy on all the feeds."""
-        *_, final = self.stages(run)
-        return final
-
-    def stages(self, run: Runner, simulated: bool = False) -> Iterator[Accuracy]:
-        """Yield estimates from ever more feeds; the last is from all of them."""
-        total, count = len(self.samples), _FIRST_STAGE
-        outputs: list[Outputs] = []
-        scores: list[Scores] = []
-        hits: list[Array] = []
-        while len(scores) < total:
-            count = total if count * 2 > total else count
-            feeds = self._order[len(scores) : count]
-            known = len(self._expected)
-            if known < count:
-                wanted = self._run(self._reference, self._order[known:count], self._expected)
-                self._expected[known:count] = list(
-                    track(wanted, "Running the float model", count - known)
-                )
-            for feed, got in zip(
-                feeds,
-                track(self._run(run, feeds, outputs), "Measuring accuracy", len(feeds)),
-                strict=True,
-            ):
-                expected = self._expected[len(scores)]
-                scores.append(score(expected, got, self.samples.sizes[feed]))
-                if self.samples.labels is not None and self.metric is None:
-                    labels = self._labels([feed])
-                    hits.append(np.stack([correct(expected, labels), correct(got, labels)], axis=1))
-                outputs = [*outputs, got] if self.metric else [got]
-            yield self._summarize(scores, hits, outputs, simulated)
-            count *= _GROWTH
-
-    @cached_property
-    def _reference(self) -> Runner:
-        return self.open_reference()
-
-    @cached_property
-    def _order(self) -> list[int]:
-        """Shuffled, so that early stages are fair to sorted data, unless order matters."""
-        count = len(self.samples)
-        return list(
-            range(count) if self.state else np.random.default_rng(0).permutation(count).tolist()
-        )
-
-    def _run(
-        self, run: Runner, feeds: Sequence[int], earlier: Sequence[Outputs]
-    ) -> Iterator[Outputs]:
-        if not self.state:
-            yield from side_by_side(lambda index: run(self.samples[index]), feeds)
-            return
-        last = earlier[-1] if earlier else None
-        for index in feeds:
-            carried = {name: last[output] for output, name in self.state.items()} if last else {}
-            yield (last := run(self.samples[index] | carried))
-
-    @cached_property
-    def _starts(self) -> Array:
-        return np.cumsum([0, *self.samples.sizes])
-
-    def _labels(self, feeds: Sequence[int]) -> Any:
-        if self.samples.labels is None:
-            return None
-        rows = [row for feed in feeds for row in range(*self._starts[feed : feed + 2])]
-        return self.samples.labels[rows]
-
-    def _summarize(
-        self, scores: list[Scores], hits: list[Array], outputs: list[Outputs], simulated: bool
-    ) -> Accuracy:
-        agreement, signal, noise = (np.concatenate(column) for column in zip(*scores, strict=True))
-        count = len(agreement)
-        draws = resamples(count)
-        if self.metric:
-            name = getattr(self.metric, "__name__", "metric").replace("<lambda>", "metric")
-            values, replicates = self._own_metric(self.metric, outputs)
-        else:
-            name = "top-1" if hits else "agreement"
-            both = np.concatenate(hits) if hits else np.stack([np.ones(count), agreement], axis=1)
-            values, replicates = both.mean(axis=0), np.array([both[d].mean(axis=0) for d in draws])
-
-        low, high = interval(replicates[:, 1] - replicates[:, 0])
-        if low == high == 0 and noise.any() and not self.metric:  # none in n leaves room for 3 / n
-            low, high = -min(3 / count, values[0]), min(3 / count, 1 - values[0])
-        worst = np.array([decibels(signal[d].sum(0), noise[d].sum(0)).min() for d in draws])
-        sqnr = decibels(signal.sum(axis=0), noise.sum(axis=0)).tolist()
-        places = [
-            (f, row) for f in self._order[: len(scores)] for row in range(self.samples.sizes[f])
-        ]
-        by_sample = pd.DataFrame(places, columns=["feed", "row"])
-        return Accuracy(
-            name,
-            float(values[0]),
-            float(values[1]),
-            (float(low), float(high)),
-            float(agreement.mean()),
-            dict(zip(compared_outputs(self._expected[0]), sqnr, strict=True)),
-            interval(worst),
-            count,
-            self.higher_is_better,
-            simulated,
-            np.stack([replicates[:, 1], worst], axis=1),
-            by_sample.assign(sqnr=decibels(signal, noise).min(axis=1), agreement=agreement),
-        )
-
-    def _own_metric(self, metric: Metric, outputs: list[Outputs]) -> tuple[Array, Array]:
-        """Return the user's metric for both models, on all feeds and on resamples of them."""
-
-        def both(turns: Sequence[int]) -> list[float]:
-            labels = self._labels([self._order[turn] for turn in turns])
-            values = [
-                metric([side[t] for t in turns], labels) for side in (self._expected, outputs)
-            ]
-            if any(v.ndim or v.dtype.kind not in "fiub" for v in map(np.asarray, values)):
-                raise WorkbenchError(f"The metric must return one number, not {values[0]!r}.")
-            return [float(value) for value in values]
-
-        as_given = sorted(range(len(outputs)), key=self._order.__getitem__)
-        draws = track(resamples(len(outputs)), "Estimating the interval")
-        return np.array(both(as_given)), np.array([both(draw) for draw in draws])

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
-from workbench.measure.accuracy import Accuracy
+from workbench.measure.accuracy import LEAST_SAMPLES, Accuracy
 from workbench.measure.intervals import Interval, difference, interval
-from workbench.measure.latency import verdict
+from workbench.measure.latency import speed_in_words
+from workbench.measure.outputs.figures import SQNR
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,7 @@ class Comparison:
 
     @property
     def metric_delta(self) -> float:
-        return self.after.quantized - self.before.quantized
+        return float(difference(self.after.quantized, self.before.quantized))
 
     @property
     def sqnr_delta(self) -> float:
@@ -40,15 +41,19 @@ class Comparison:
             return "no change: it is the same model"
         written, (low, high) = self.after.format, self.metric_interval
         spread = f"({written(low, '+')} to {written(high, '+')})"
-        if low <= 0 <= high:
-            parts = [f"no measurable change in {self.after.metric}"]
+        if self.after.figure is SQNR:
+            parts = []
+        elif unclear := self.after.unclear(self.metric_delta, (low, high)):
+            parts = [f"{unclear} in {self.after.metric}".replace("tell in", "tell a change in")]
         else:
             parts = [f"{self.after.metric} {written(self.metric_delta, '+')} {spread}"]
         low, high = self.sqnr_interval
-        if low <= 0 <= high or abs(self.sqnr_delta) < 0.05:
+        if self.after.samples < LEAST_SAMPLES:
+            parts.append(f"{self.sqnr_delta:+.1f} dB, from too few samples")
+        elif low <= 0 <= high or abs(self.sqnr_delta) < 0.05:
             parts.append("no measurable change in SQNR")
         else:
             parts.append(f"{self.sqnr_delta:+.1f} dB ({low:+.1f} to {high:+.1f})")
         if self.speedup and self.speedup_interval:
-            parts.append(verdict(self.speedup, self.speedup_interval))
+            parts.append(speed_in_words(self.speedup, self.speedup_interval))
         return ", ".join(parts)

@@ -1,5 +1,7 @@
 """Uncertainty by the bootstrap."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from workbench.graph.graph import Array
@@ -9,9 +11,23 @@ Interval = tuple[float, float]
 RESAMPLES = 200
 
 
-def resamples(count: int) -> Array:
-    """Return rows of indices drawn with replacement. They never vary, so results can be paired."""
-    return np.random.default_rng(0).integers(count, size=(RESAMPLES, count), dtype=np.int32)
+def resamples(count: int) -> Iterator[Array]:
+    """Yield indices drawn with replacement. They never vary, so results can be paired."""
+    random = np.random.default_rng(0)
+    return (random.integers(count, size=count) for _ in range(RESAMPLES))
+
+
+def resampled_sums(values: Array) -> Array:
+    """Sum `[sample, column]` over all the samples, in row 0, and then over each resample."""
+    count, finite = len(values), np.isfinite(values).all()
+
+    def total(draw: Array) -> Array:
+        return np.asarray(
+            np.bincount(draw, minlength=count) @ values if finite else values[draw].sum(0)
+        )
+
+    with np.errstate(invalid="ignore"):
+        return np.array([values.sum(axis=0), *map(total, resamples(count))])
 
 
 def interval(replicates: Array) -> Interval:

@@ -1,11 +1,12 @@
 """The kernels that a runtime ran, and why any of them is float."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
-from workbench.graph.graph import Node
-from workbench.graph.operators import CLAMPS, GATED, QDQ, WEIGHTED
+from workbench.graph.graph import Graph, Node
+from workbench.graph.operators import CLAMPS, GATED, MOVES, QDQ, WEIGHTED
 from workbench.graph.patterns import skip_operand, source
 from workbench.passes.base import BasePass
 from workbench.passes.pipeline import Applied
@@ -13,6 +14,8 @@ from workbench.plan.plan import Form, Plan
 from workbench.targets.base import Kernel
 
 _CONVERSIONS = QDQ | {"Reorder", "ReorderInput", "ReorderOutput", "Transpose"}
+_COLUMNS = ["node", "kernel", "integer", "ms", "reason", "op"]
+_LAYER = re.compile("ConvTranspose|Conv(?!ert)|Gemm|MatMul")
 
 
 def kernel_table(
@@ -40,7 +43,26 @@ def kernel_table(
             reason = _why_float(plan, node, kernel.kernel, decided.get(node.name), off)
         name, op = (node.name, node.op) if node else ("", "")
         rows.append((name, kernel.kernel, kernel.integer, kernel.ms, reason, op))
-    return pd.DataFrame(rows, columns=["node", "kernel", "integer", "ms", "reason", "op"])
+    return pd.DataFrame(rows, columns=_COLUMNS)
+
+
+def file_kernel_table(kernels: Iterable[Kernel], graph: Graph) -> pd.DataFrame:
+    """Return the kernels of a file that came with no plan, and so with few reasons."""
+    rows = []
+    for kernel in kernels:
+        layer = _LAYER.search(kernel.kernel)
+        op = layer[0] if layer else "MatMul" if kernel.kernel == "FullyConnected" else ""
+        op = op or (graph.by_name[kernel.node].op if kernel.node else "")
+        reason = kernel.reason
+        if (
+            kernel.kernel in _CONVERSIONS | {"Cast", "DynamicQuantizeLinear"}
+            and kernel.kernel not in MOVES
+        ):
+            reason = "it converts between types or layouts"
+        elif kernel.kernel == "MatMulNBits" and not kernel.integer:
+            reason = "only its weights are quantized"
+        rows.append((kernel.node, kernel.kernel, kernel.integer, kernel.ms, reason, op))
+    return pd.DataFrame(rows, columns=_COLUMNS)
 
 
 def _fused_layer(plan: Plan, node: Node) -> Node:

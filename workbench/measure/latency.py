@@ -3,15 +3,19 @@
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from workbench.graph.graph import Array
 from workbench.measure.intervals import Interval, interval, resamples
 from workbench.progress import report
-from workbench.targets.base import Runner
+from workbench.targets.base import Feeds, Runner
 
-_MIN_ROUNDS = 7
+Speed = Literal["faster", "same", "slower"]
+
+#: The least rounds on one feed, and on a spread of them.
+_MIN_ROUNDS, _MIN_FEEDS = 7, 12
 _MAX_ROUNDS = 400
 #: If this many rounds take more than this many seconds, they give a first estimate.
 _FIRST_ROUNDS, _PATIENCE = 3, 0.4
@@ -22,16 +26,53 @@ _SESSION_NOISE = 0.02
 
 
 @dataclass(frozen=True)
+class Timings:
+    """Milliseconds as `[round, model]`. The rounds go through `feeds` feeds in turn.
+
+    A model's time is its median on each feed, averaged over the feeds. Its uncertainty is that of
+    the rounds or, with several feeds, that of which feeds were drawn.
+    """
+
+    rounds: Array
+    feeds: int = 1
+
+    @property
+    def ms(self) -> list[float]:
+        return [float(each) for each in self._centre(self._units)]
+
+    def speedup(self, before: int = 0, after: int = 1) -> tuple[float, Interval]:
+        """Return how many times faster one model is than another, with the interval."""
+        units = self._units
+        centres = self._centre(np.array([units, *(units[d] for d in resamples(len(units)))]))
+        ratio, *others = centres[:, before] / centres[:, after]
+        (low, high), noise = interval(np.array(others)), 1 + _SESSION_NOISE
+        return float(ratio), (float(min(low, ratio) / noise), float(max(high, ratio) * noise))
+
+    @property
+    def _units(self) -> Array:
+        if self.feeds == 1:
+            return self.rounds
+        timed = range(min(self.feeds, len(self.rounds)))
+        return np.array([np.median(self.rounds[feed :: self.feeds], axis=0) for feed in timed])
+
+    def _centre(self, units: Array) -> Array:
+        return np.asarray(np.median(units, axis=-2) if self.feeds == 1 else units.mean(axis=-2))
+
+
+@dataclass(frozen=True)
 class Latency:
-    """Median times of the float model, of that after the prepare passes, and of the result."""
+    """The times of the float model, of that after the prepare passes, and of the result."""
 
     float_ms: float
-    prepared_ms: float
+    #: None where two files are compared as they are.
+    prepared_ms: float | None
     quantized_ms: float
     #: The 95% intervals of `speedup` and of `prepared_speedup`.
     interval: Interval
     prepared_interval: Interval
     rounds: int
+    #: How many feeds were timed.
+    feeds: int = 1
 
     @property
     def speedup(self) -> float:
@@ -39,12 +80,23 @@ class Latency:
 
     @property
     def prepared_speedup(self) -> float:
-        return self.prepared_ms / self.quantized_ms
+        """The speed against the prepared float model: what quantizing itself gains."""
+        return (self.prepared_ms or self.float_ms) / self.quantized_ms
+
+    @property
+    def preparing_speedup(self) -> float:
+        """The part of `speedup` that the prepared float model has already."""
+        return self.speedup / self.prepared_speedup
+
+    @property
+    def speed(self) -> Speed:
+        """Whether the result is measurably faster or slower than the better float model."""
+        low, high = np.min([self.interval, self.prepared_interval], axis=0)
+        return "slower" if high < 1 else "faster" if low > 1 else "same"
 
     @property
     def slower(self) -> bool:
-        """Whether the result is measurably slower than either float model."""
-        return min(self.interval[1], self.prepared_interval[1]) < 1
+        return self.speed == "slower"
 
     @property
     def provisional(self) -> bool:
@@ -53,14 +105,15 @@ class Latency:
 
     def __str__(self) -> str:
         text = f"{self.float_ms:.3g} → {self.quantized_ms:.3g} ms"
-        text += f", {verdict(self.speedup, self.interval)}"
+        text += f", {speed_in_words(self.speedup, self.interval)}"
+        if self.prepared_ms is None:
+            return text
         if self.prepared_interval[1] < 1 <= self.interval[1]:
             text += f", but slower than the prepared float model's {self.prepared_ms:.3g} ms"
-        return text
+        return f"{text}; the prepared float model alone has {self.preparing_speedup:.2f}×"
 
 
-def verdict(speedup: float, bounds: Interval) -> str:
-    """Put a ratio of speeds into words."""
+def speed_in_words(speedup: float, bounds: Interval) -> str:
     low, high = bounds
     if low <= 1 <= high:
         return f"no measurable change in speed ({low:.2f} to {high:.2f}×)"
@@ -69,52 +122,52 @@ def verdict(speedup: float, bounds: Interval) -> str:
     return f"{1 / speedup:.2f}× slower ({1 / high:.2f} to {1 / low:.2f})"
 
 
-def race(runners: Sequence[Runner], feed: Mapping[str, Array], seconds: float = 1.0) -> Array:
-    """Return milliseconds as `[round, runner]`. Taking turns makes drift fall on all alike."""
-    return np.array(list(_rounds(runners, feed, seconds)))
+def race(runners: Sequence[Runner], feeds: Feeds, seconds: float = 1.0) -> Timings:
+    """Time models. Taking turns makes drift fall on all alike."""
+    return Timings(np.array(list(_rounds(runners, feeds, seconds))), len(feeds))
 
 
-def _rounds(
-    runners: Sequence[Runner], feed: Mapping[str, Array], seconds: float
-) -> Iterator[Array]:
-    def timed(run: Runner) -> float:
+def _rounds(runners: Sequence[Runner], feeds: Feeds, seconds: float) -> Iterator[Array]:
+    def timed(run: Runner, feed: Mapping[str, Array]) -> float:
         start = time.perf_counter()
         run(feed)
         return time.perf_counter() - start
 
-    brief = [timed(run) < _WARM_BELOW for run in runners]
-    done, spent = 0, 0.0
-    while done < _MIN_ROUNDS or (spent < seconds and done < _MAX_ROUNDS):
-        report("Timing", int(100 * min(spent / seconds, done / _MIN_ROUNDS)), 100)
-        times = []
+    brief = [timed(run, feeds[0]) < _WARM_BELOW for run in runners]
+    done, spent, least = 0, 0.0, max(_MIN_ROUNDS, min(len(feeds), _MIN_FEEDS))
+    feed = feeds[0]
+    while done < least or (spent < seconds and done < _MAX_ROUNDS):
+        report("Timing", int(100 * min(spent / seconds, done / least)), 100)
+        feed, times = feeds[done % len(feeds)] if len(feeds) > 1 else feed, []
         for run, warm in zip(runners, brief, strict=True):
-            spent += timed(run) if warm else 0
-            times.append(timed(run))
+            spent += timed(run, feed) if warm else 0
+            times.append(timed(run, feed))
         done, spent = done + 1, spent + sum(times)
         yield 1000 * np.array(times)
 
 
-def speed_ratio(before: Array, after: Array) -> tuple[float, Interval]:
-    """Return how many times faster `after` is, from the times of the same rounds."""
-    draws = resamples(len(before))
-    ratio = float(np.median(before) / np.median(after))
-    low, high = interval(np.median(before[draws], axis=1) / np.median(after[draws], axis=1))
-    return ratio, (min(low, ratio) / (1 + _SESSION_NOISE), max(high, ratio) * (1 + _SESSION_NOISE))
-
-
 def latency_stages(
-    runners: Sequence[Runner], feed: Mapping[str, Array], seconds: float = 1.0
+    runners: Sequence[Runner], feeds: Feeds, seconds: float = 1.0
 ) -> Iterator[Latency]:
-    """Time the float, prepared and quantized model. Slow ones yield a first estimate too."""
+    """Time the float model, any prepared one, and the last. Slow ones yield a first estimate too."""
     rounds = []
-    for times in _rounds(runners, feed, seconds):
+    for times in _rounds(runners, feeds, seconds):
         rounds.append(times)
         if len(rounds) == _FIRST_ROUNDS and np.sum(rounds) > 1000 * _PATIENCE:
-            yield _summarize(np.array(rounds))
-    yield _summarize(np.array(rounds))
+            yield _summarize(Timings(np.array(rounds), len(feeds)))
+    yield _summarize(Timings(np.array(rounds), len(feeds)))
 
 
-def _summarize(times: Array) -> Latency:
-    float_ms, prepared_ms, quantized_ms = np.median(times, axis=0).tolist()
-    against_float, against_prepared = (speed_ratio(times[:, i], times[:, 2])[1] for i in (0, 1))
-    return Latency(float_ms, prepared_ms, quantized_ms, against_float, against_prepared, len(times))
+def _summarize(timings: Timings) -> Latency:
+    float_ms, *prepared, quantized_ms = timings.ms
+    intervals = (timings.speedup(before, -1)[1] for before in (0, -2))
+    rounds = len(timings.rounds)
+    return Latency(
+        float_ms,
+        prepared[0] if prepared else None,
+        quantized_ms,
+        next(intervals),
+        next(intervals),
+        rounds,
+        min(timings.feeds, rounds),
+    )

@@ -10,10 +10,12 @@ import pandas as pd
 
 from workbench.graph.graph import Array, Edge
 from workbench.graph.layer import Layer
+from workbench.graph.noise import with_fixed_noise
 from workbench.graph.patterns import channel_axes, relevant_bounds
 from workbench.graph.probe import Probe
 from workbench.graph.session import side_by_side
 from workbench.measure.intervals import decibels
+from workbench.measure.outputs.masks import masked
 from workbench.measure.snapshot import Snapshot
 from workbench.plan.grid import Grid, by_channel
 from workbench.plan.lower import Counterpart
@@ -50,7 +52,8 @@ def layer_table(snapshot: Snapshot, feeds: Sequence[Feed]) -> pd.DataFrame:
     if not gauges:
         return pd.DataFrame(columns=COLUMNS)
     twins = {gauge.twin.tensor for gauge in gauges.values()} & lowered.graph.position.keys()
-    exact, rounded = Probe(graph, gauges), Probe(lowered.graph, sorted(twins))
+    exact = Probe(with_fixed_noise(graph), gauges)
+    rounded = Probe(with_fixed_noise(lowered.graph), sorted(twins))
 
     def observe(feed: Feed) -> list[tuple[str, Array]]:
         wanted, got, sums = exact(feed), rounded(feed), []
@@ -90,12 +93,14 @@ class _Gauge(NamedTuple):
             each * factor for each in (self.grid.step, self.grid.low, self.grid.high)
         )
         values = self._rows(exact).clip(*self.bounds)
-        values[~(np.abs(values) < 1e30)] = 0  # masks
+        hidden = masked(values) | ~(np.abs(values) < 1e30)
+        values[hidden] = 0
         clipped = (values < low - step / 2) | (values > high + step / 2)
         local = ((np.rint(values / step) * step).clip(low, high).clip(*self.bounds) - values) ** 2
         built_up = compared = np.zeros_like(values)
         if quantized is not None:
             built_up = ((self._rows(quantized) * factor).clip(*self.bounds) - values) ** 2
+            built_up[hidden] = 0
             compared = values**2
         count = np.ones_like(values)
         terms = values**2, local * clipped, local * ~clipped, built_up, compared, clipped, count

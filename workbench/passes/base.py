@@ -2,8 +2,8 @@
 
 import inspect
 import re
-from dataclasses import dataclass
-from typing import ClassVar, Literal, get_args
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Literal, Self, get_args
 
 from workbench.calibration.statistics import Statistics
 from workbench.passes.options import Option, checked, describe
@@ -35,6 +35,10 @@ class BasePass:
 
     def options(self) -> list[Option]:
         return describe(self)
+
+    def with_options(self, **options: Any) -> Self:
+        """Return the pass with these options set, and any that they imply."""
+        return replace(self, **options)
 
     @property
     def summary(self) -> str:

@@ -1,7 +1,7 @@
 """Running passes in order, remembering the plan after every prefix of them."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -15,6 +15,7 @@ from workbench.plan.plan import Change, Plan
 from workbench.plan.rewrite import Rewrite
 from workbench.plan.rules import Rules
 from workbench.progress import track
+from workbench.samples import Samples
 
 #: How many float graphs keep their statistics and plans, and how many plans each keeps.
 _GRAPHS = 3
@@ -35,8 +36,15 @@ class Applied:
 class Pipeline:
     """Makes plans for one model and one set of calibration data."""
 
-    def __init__(self, graph: Graph, source: Source, reference: Graph | None = None) -> None:
-        self.graph, self._source, self._reference = graph, source, reference
+    def __init__(
+        self,
+        graph: Graph,
+        source: Source,
+        reference: Graph | None = None,
+        check: Callable[[Sequence[Applied]], None] = lambda steps: None,
+    ) -> None:
+        """`check` is shown what the prepare passes did, before anything is built on it."""
+        self.graph, self._source, self._reference, self._check = graph, source, reference, check
         self._prepared = Memo(6 * _GRAPHS)
         self._statistics = Memo(_GRAPHS)
         self._plans = Memo(_GRAPHS)
@@ -45,7 +53,9 @@ class Pipeline:
     def run(self, passes: Sequence[BasePass], rules: Rules) -> list[Applied]:
         """Apply the passes, starting from the all-float plan."""
         with self._lock:
-            plan, steps = Plan(self.graph, rules), []
+            plan, steps = Plan(self.graph, rules), list[Applied]()
+            if not (preparing := sum(isinstance(each, PreparePass) for each in passes)):
+                self._check(steps)
             for count, each in enumerate(track(passes, "Running passes"), 1):
                 if isinstance(each, PreparePass):
                     key = each, plan.graph, tuple(plan.quantizers.items()), rules
@@ -58,7 +68,13 @@ class Pipeline:
                     step = plans(prefix, partial(self._edit, each, plan, earlier))
                 steps.append(step)
                 plan = step.after
+                if count == preparing:
+                    self._check(steps)
             return steps
+
+    def calibrated_on(self, samples: Samples) -> "Pipeline":
+        source = Source(samples, self._source.providers, histograms=False)
+        return Pipeline(self.graph, source, self._reference, self._check)
 
     def statistics(self, graph: Graph) -> Statistics:
         return self._statistics(graph, lambda: Statistics(graph, self._source))

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from workbench.graph.graph import Array, Edge, Graph, Node
 from workbench.graph.inference import with_inferred_types
+from workbench.graph.operators import QDQ
 from workbench.plan.plan import Change, Form, Plan, Quantizer, Tables, kind_of
 
 #: The least and greatest value of a graph's tensor, unless calibration never reaches it.
@@ -40,6 +41,7 @@ class Rewrite(Tables):
         self.constants = dict(graph.constants)
         self._replacements: dict[str, Sequence[Node]] = {}
         self._aliases: dict[str, str] = {}
+        self._heirs: dict[str, Node] = {}
 
     def nodes(self, *ops: str) -> list[Node]:
         """Return the nodes of these types, or all, in every scope."""
@@ -64,6 +66,8 @@ class Rewrite(Tables):
         """Put new nodes where the last of the old ones was, and remove the others."""
         self._replacements.update(dict.fromkeys((node.name for node in old), ()))
         self._replacements[old[-1].name] = new
+        if heir := next((node for node in reversed(new) if node.op not in QDQ), None):
+            self._heirs.update(dict.fromkeys((node.name for node in old), heir))
 
     def alias(self, tensor: str, equal: str) -> None:
         """Have the readers of a tensor take another in its place."""
@@ -104,5 +108,21 @@ class Rewrite(Tables):
             if not aliases.keys().isdisjoint(node.inputs):
                 nodes[place] = replace(node, inputs=tuple(aliases.get(t, t) for t in node.inputs))
         graph = replace(self.graph, nodes=tuple(nodes), constants=self.constants).pruned()
+        graph = self._with_heirs(graph)
         typed = all(graph.dtype(tensor) for tensor in graph.position if graph.edges(tensor))
         return graph if typed else with_inferred_types(graph)
+
+    def _with_heirs(self, graph: Graph) -> Graph:
+        """Record what stands for each name that has gone, since users know those of their file."""
+        nodes, tensors = {}, {}
+        for node in self.graph.nodes:
+            heir = self._heirs.get(node.name)
+            if node.name not in graph.by_name:
+                nodes[node.name] = heir.name if heir else ""
+            for tensor in (t for t in node.outputs if t and t not in graph.position):
+                tensors[tensor] = self._aliases.get(tensor, heir.output if heir else "")
+        return replace(
+            graph,
+            node_heirs={k: nodes.get(v, v) for k, v in graph.node_heirs.items()} | nodes,
+            tensor_heirs={k: tensors.get(v, v) for k, v in graph.tensor_heirs.items()} | tensors,
+        )

@@ -116,13 +116,8 @@ class _Loader:
     def _keep(self, batch: Batch, measure: bool = True) -> None:
         if measure:
             self.scales.add(batch.feed, len(batch.numbers))
-        self.kept[len(self.store)] = batch.numbers
-        self.store.append(
-            {
-                each.name: np.asarray(batch.feed[each.name], each.dtype)
-                for each in self.source.inputs
-            }
-        )
+        typed = {x.name: np.asarray(batch.feed[x.name], x.dtype) for x in self.source.inputs}
+        self.kept[self.store.append(typed)] = batch.numbers
 
     def _finish_batch(self, labelled: bool) -> None:
         if not (left := len(self.batcher.waiting)):

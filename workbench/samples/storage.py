@@ -31,10 +31,8 @@ class Spool:
         self._layouts: dict[Layout, Layout] = {}  # so that equal layouts are one object
         self.nbytes = 0
 
-    def __len__(self) -> int:
-        return len(self._records)
-
-    def append(self, arrays: Mapping[str, np.ndarray]) -> None:
+    def append(self, arrays: Mapping[str, np.ndarray]) -> int:
+        """Store arrays, and return their position."""
         plain = {
             name: np.asarray(array, str if array.dtype.hasobject else None, order="C")
             for name, array in arrays.items()
@@ -46,6 +44,7 @@ class Spool:
             self._file.flush()
             self._records.append((self.nbytes, self._layouts.setdefault(layout, layout)))
             self.nbytes += size
+            return len(self._records) - 1
 
     def layout(self, position: int) -> Layout:
         return self._records[position][1]

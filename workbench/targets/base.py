@@ -2,27 +2,27 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import ClassVar, NamedTuple
 
 import onnx
 
 from workbench.graph.graph import Array, Graph
-from workbench.plan.lower import Lowered
 from workbench.plan.rules import Rules
 
 #: Runs a model on a feed, from any thread, and gives its outputs by name.
 Runner = Callable[[Mapping[str, Array]], dict[str, Array]]
+Feeds = Sequence[Mapping[str, Array]]
 
 
 class Kernel(NamedTuple):
-    """Something that a runtime really runs, on behalf of a node of the float graph."""
+    """Something that a runtime really runs, on behalf of a node of the graph."""
 
     node: str
     kernel: str
     integer: bool
-    #: NaN if it did not run on the feed.
+    #: NaN if it ran on none of the feeds.
     ms: float
     #: Why it is not integer, where only the target can tell.
     reason: str = ""
@@ -44,8 +44,8 @@ class Target(ABC):
         """Load a model in the runtime."""
 
     @abstractmethod
-    def kernels(self, lowered: Lowered, feed: Mapping[str, Array], threads: int) -> list[Kernel]:
-        """Run a model, and return its kernels in order."""
+    def kernels(self, graph: Graph, feeds: Feeds, threads: int) -> list[Kernel]:
+        """Run a model on some feeds, and return its kernels in order, with their mean times."""
 
     def runtime_model(self, graph: Graph) -> onnx.ModelProto | None:
         """Return the graph that really runs, if the runtime gives it as ONNX."""

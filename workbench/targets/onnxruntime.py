@@ -2,27 +2,28 @@
 
 import json
 import re
-import tempfile
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
 
-from workbench.graph.graph import Array, Graph
+from workbench.files import temporary_folder
+from workbench.graph.graph import Graph
 from workbench.graph.operators import ELEMENTWISE, MOVES, POOLS, WEIGHTED
 from workbench.graph.session import Session
-from workbench.plan.lower import Lowered
 from workbench.plan.rules import Rules
 from workbench.progress import track
-from workbench.targets.base import Kernel, Runner, Target, numbered, numbers_in
+from workbench.targets.base import Feeds, Kernel, Runner, Target, numbered, numbers_in
 
 _KERNELS = WEIGHTED | POOLS | ELEMENTWISE | MOVES | {"Softmax", "Where"}
 _INTEGER = re.compile(r"QLinear.*|QGemm|QAttention|.*Integer.*|DynamicQuantize(MatMul|LSTM)")
 _ON_CODES = MOVES | {"Concat", "NhwcMaxPool"}
 _PROFILED_RUNS = 9
+#: The `accuracy_level` at which the kernel for blocks of weights rounds its input, and not otherwise.
+_ROUNDS_TO_INT8 = 4
 
 
 class OnnxRuntime(Target):
@@ -43,45 +44,47 @@ class OnnxRuntime(Target):
         return Session(graph, threads=threads)
 
     def runtime_model(self, graph: Graph) -> onnx.ModelProto:
-        with tempfile.TemporaryDirectory() as folder:
+        with temporary_folder() as folder:
             Session(graph, optimized_model_filepath=(path := str(Path(folder, "optimized.onnx"))))
             return onnx.load(path, load_external_data=False)
 
-    def kernels(self, lowered: Lowered, feed: Mapping[str, Array], threads: int) -> list[Kernel]:
-        with tempfile.TemporaryDirectory() as folder:
+    def kernels(self, graph: Graph, feeds: Feeds, threads: int) -> list[Kernel]:
+        runs = list(feeds) * -(-_PROFILED_RUNS // len(feeds))
+        with temporary_folder() as folder:
             session = Session(
-                numbered(lowered.graph),
+                numbered(graph),
                 threads=threads,
                 optimized_model_filepath=(path := str(Path(folder, "optimized.onnx"))),
                 enable_profiling=True,
                 profile_file_prefix=str(Path(folder, "profile")),
             )
             try:
-                for _ in track(range(_PROFILED_RUNS), "Profiling"):
+                for feed in track(runs, "Profiling"):
                     session(feed)
             finally:
                 profile = Path(session.runtime.end_profiling())
-            times = _kernel_times(json.loads(profile.read_bytes()))
+            times = _kernel_times(json.loads(profile.read_bytes()), len(runs))
             optimized = onnx.load(path, load_external_data=False)
 
-        origins = [lowered.origins[node.name] for node in lowered.graph.nodes]
         kernels, codes, makers = [], set[str](), dict[str, str]()
         key = ""
         for node in _all_nodes(optimized.graph):
             key = node.name or f"{key}+"
             numbers = numbers_in(node.name, *node.output)
             inherited = next((makers[tensor] for tensor in node.input if tensor in makers), "")
-            origin = origins[numbers[0]] if numbers else inherited
+            origin = graph.nodes[numbers[0]].name if numbers else inherited
             makers.update(dict.fromkeys(node.output, origin))
             moves_codes = node.op_type in _ON_CODES and node.input[0] in codes
             if moves_codes or node.op_type.startswith(("QLinear", "QuantizeLinear")):
                 codes.update(node.output)
             integer = moves_codes or bool(_INTEGER.fullmatch(node.op_type))
+            levels = [each.i for each in node.attribute if each.name == "accuracy_level"]
+            integer |= levels == [_ROUNDS_TO_INT8]
             kernels.append(Kernel(origin, node.op_type, integer, times.get(key, np.nan)))
         return kernels
 
 
-def _kernel_times(events: list[dict[str, Any]]) -> dict[str, float]:
+def _kernel_times(events: list[dict[str, Any]], runs: int) -> dict[str, float]:
     """Return each node's milliseconds in one run: its median call times its number of calls.
 
     What a function such as HardSwish expands to has no name. It goes by the key of the node
@@ -94,7 +97,7 @@ def _kernel_times(events: list[dict[str, Any]]) -> dict[str, float]:
             unnamed = name == "{op_name}_{node_index}".format(**event["args"])
             key = f"{key}+" if unnamed else name
             calls[key].append(float(event["dur"]) / 1000)
-    return {name: float(np.median(ms)) * len(ms) / _PROFILED_RUNS for name, ms in calls.items()}
+    return {name: float(np.median(ms)) * len(ms) / runs for name, ms in calls.items()}
 
 
 def _all_nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:

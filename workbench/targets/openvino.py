@@ -3,20 +3,19 @@
 import functools
 import importlib
 import os
-import tempfile
 import threading
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from workbench.errors import WorkbenchError
+from workbench.files import temporary_folder
 from workbench.graph.graph import Array, Graph
 from workbench.graph.operators import CLAMPS, GATED, MOVES, POOLS, QDQ, WEIGHTED
 from workbench.graph.write import write
-from workbench.plan.lower import Lowered
 from workbench.plan.rules import Rules
 from workbench.progress import track
-from workbench.targets.base import Kernel, Runner, Target, numbered, numbers_in
+from workbench.targets.base import Feeds, Kernel, Runner, Target, numbered, numbers_in
 
 _ON_CODES = MOVES | {"Concat"}
 _PROFILED_RUNS = 15
@@ -49,18 +48,18 @@ class OpenVino(Target):
     def open(self, graph: Graph, threads: int = 1) -> Runner:
         return _Compiled(graph, threads)
 
-    def kernels(self, lowered: Lowered, feed: Mapping[str, Array], threads: int) -> list[Kernel]:
-        run = _Compiled(numbered(lowered.graph), threads, profile=True)
-        run(feed)
+    def kernels(self, graph: Graph, feeds: Feeds, threads: int) -> list[Kernel]:
+        run = _Compiled(numbered(graph), threads, profile=True)
+        run(feeds[0])
         first = _mean_times(run.model.get_runtime_model())
-        for _ in track(range(_PROFILED_RUNS), "Profiling"):
-            run(feed)
+        for turn in track(range(_PROFILED_RUNS), "Profiling"):
+            run(feeds[turn % len(feeds)])
         ran = run.model.get_runtime_model()
         times = {  # without the first run, in which kernels are compiled
             name: max(mean + (mean - first[name]) / _PROFILED_RUNS, 0)
             for name, mean in _mean_times(ran).items()
         }
-        return list(_kernels(ran, lowered, times))
+        return list(_kernels(ran, graph, times))
 
 
 class _Compiled:
@@ -75,7 +74,7 @@ class _Compiled:
             "PERF_COUNT": profile,
         }
         runtime = core()
-        with tempfile.TemporaryDirectory() as folder:
+        with temporary_folder() as folder:
             write(graph, path := Path(folder, "model.onnx"))
             try:
                 self.model = runtime.compile_model(runtime.read_model(path), "CPU", settings)
@@ -127,7 +126,7 @@ def _mean_times(ran: Any) -> dict[str, float]:
     return {name: float(text.replace("not_executed", "0")) / 1000 for name, text in texts.items()}
 
 
-def _kernels(ran: Any, lowered: Lowered, times: Mapping[str, float]) -> Iterator[Kernel]:
+def _kernels(ran: Any, graph: Graph, times: Mapping[str, float]) -> Iterator[Kernel]:
     """Yield what ran, each on behalf of the layer, or else of the first node, that it took in."""
     origins: dict[str, str] = {}  # of everything that depends on the feed
     in_integers: set[str] = set()
@@ -137,18 +136,16 @@ def _kernels(ran: Any, lowered: Lowered, times: Mapping[str, float]) -> Iterator
         before = [origins[maker] for maker in makers if maker in origins]
         if kind != "Input" and not before:
             continue
-        taken = [
-            lowered.graph.nodes[n] for n in numbers_in(_fact(operation, "originalLayersNames"))
-        ]
+        taken = [graph.nodes[n] for n in numbers_in(_fact(operation, "originalLayersNames"))]
         work = [node for node in taken if node.op not in QDQ and node.name not in in_integers]
         node = min(work or taken, key=lambda node: node.op not in WEIGHTED, default=None)
-        origins[name] = lowered.origins[node.name] if node else next(iter(before), "")
+        origins[name] = node.name if node else next(iter(before), "")
         if kind in _NO_WORK:
             continue
         integer, reason = False, ""
         if kind in _CONVERSIONS or node is None or not work:
             reason = "it converts between types or layouts"
-        elif node.name in lowered.graph.subgraphs:
+        elif node.name in graph.subgraphs:
             reason = "OpenVINO does not tell which kernels run inside it"
         elif kind not in _IN_FLOAT and _fact(operation, "primitiveType").lower().endswith("_i8"):
             integer = True

@@ -10,16 +10,16 @@ from workbench.calibration.statistics import Statistics
 from workbench.errors import WorkbenchError
 from workbench.files import replacing
 from workbench.graph import write
-from workbench.graph.graph import Array, Graph
+from workbench.graph.graph import Graph
 from workbench.graph.operators import POOLS, WEIGHTED
 from workbench.graph.patterns import results
 from workbench.graph.session import Session
 from workbench.plan.grid import Grid
-from workbench.plan.lower import Lowered, lower
+from workbench.plan.lower import lower
 from workbench.plan.numbers import Numbers
 from workbench.plan.plan import Adjustment, Plan, Quantizer
 from workbench.plan.rules import Rules
-from workbench.targets.base import Kernel, Runner, Target
+from workbench.targets.base import Feeds, Kernel, Runner, Target
 
 _WEIGHTLESS = POOLS | {"Add", "Concat", "Mul"}
 _CACHE_HEADER = "TRT-8601-EntropyCalibration2"
@@ -48,7 +48,7 @@ class TensorRt(Target):
         """Compute the file as written: ONNX Runtime's own kernels would round and saturate."""
         return Session(graph, threads=threads, optimize=False)
 
-    def kernels(self, lowered: Lowered, feed: Mapping[str, Array], threads: int) -> list[Kernel]:
+    def kernels(self, graph: Graph, feeds: Feeds, threads: int) -> list[Kernel]:
         """Return none, since only TensorRT could tell."""
         return []
 

@@ -7,6 +7,7 @@ from workbench.diagnose.causes import (
     activations,
     branches,
     data,
+    foreign,
     mismatch,
     saturation,
     slower,
@@ -15,8 +16,10 @@ from workbench.diagnose.causes import (
 )
 from workbench.diagnose.suspect import Suspect
 
-#: Findings of equal weight come in this order.
-DETECTORS: tuple[Callable[[Case], Iterable[Suspect]], ...] = (
+Detector = Callable[[Case], Iterable[Suspect]]
+
+#: Those that look at the pairs of a file, and need to know nothing of how it was calibrated.
+OF_PAIRS: tuple[Detector, ...] = (
     activations.ill_fitting_ranges,
     weights.per_tensor_weights,
     saturation.saturation,
@@ -24,6 +27,6 @@ DETECTORS: tuple[Callable[[Case], Iterable[Suspect]], ...] = (
     speed.float_fallback,
     speed.requantizing,
     slower.slower_in_integers,
-    data.unfit_calibration,
-    branches.branch_not_taken,
 )
+#: Findings of equal weight come in this order.
+DETECTORS = (foreign.foreign_layers, *OF_PAIRS, data.unfit_calibration, branches.branch_not_taken)

@@ -1,18 +1,15 @@
 """Calibration data that does not stand for what the model will meet."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
-from workbench.calibration.statistics import Source
 from workbench.diagnose.case import Case
 from workbench.diagnose.fit import fits
 from workbench.diagnose.remedies import afresh
 from workbench.diagnose.suspect import MEDIUM, Suspect, counted
 from workbench.graph.graph import Array
 from workbench.measure.comparison import Comparison
-from workbench.passes.pipeline import Pipeline
 from workbench.progress import track
 from workbench.result import Result
 from workbench.samples import Samples
@@ -31,7 +28,7 @@ def unfit_calibration(case: Case) -> Iterator[Suspect]:
     calibration = case.bench.calibration
     if calibration is None:
         return
-    count, held_out = sum(calibration.sizes), calibration is not case.setting.evaluation
+    count, held_out = sum(calibration.sizes), calibration is not case.bench.evaluation
     differences = list(_differences(calibration, case.samples)) if held_out else []
     every = fits(case).values() if held_out and not case.pinned else ()
     overrun = sorted((f for f in every if f.overrun >= _OVERRUN), key=lambda f: -f.overrun)
@@ -96,18 +93,16 @@ def _is_unusual(moments: Array, among: Array) -> Array:
 
 def _recalibrated(case: Case) -> Comparison | None:
     """Calibrate the same recipe on some evaluation feeds, and measure it on others."""
-    setting, total = case.setting, len(case.setting.samples)
-    if total < 2 or setting.state:
+    setting, samples = case.setting, case.setting.baseline.samples
+    if len(samples) < 2 or setting.baseline.conditions.state:
         return None
-    half = Case(case.bench, case.result, range(0, total, 2))
-    others = setting.samples.subset(case.bounded(range(1, total, 2)))
-    source = Source(others, setting.providers, histograms=False)
-    pipeline = Pipeline(setting.pipeline.graph, source, setting.reference)
+    half = Case(case.bench, case.result, range(0, len(samples), 2))
+    others = samples.subset(case.bounded(range(1, len(samples), 2)))
     recipe = afresh(case.result.recipe) if case.pinned else case.result.recipe
-    result = Result(case.bench, recipe, replace(setting, pipeline=pipeline))
+    result = Result(case.bench, recipe, setting.calibrated_on(others))
     # What a file gains by starting afresh on the same samples is no gain of the data's.
     before = half.baseline, half.accuracy(case.bench.run(recipe))
-    after = half.measure(result.target.open(result.state.lowered.graph))
+    after = half.measure(result.runner())
     return Comparison(max(before, key=lambda accuracy: accuracy.worst_sqnr), after)
 
 

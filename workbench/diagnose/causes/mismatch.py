@@ -11,6 +11,7 @@ from workbench.diagnose.remedies import Remedy, in_float
 from workbench.diagnose.suspect import HIGH, MEDIUM, Suspect, cost
 from workbench.errors import listed
 from workbench.graph.layer import Layer
+from workbench.graph.noise import with_fixed_noise
 from workbench.graph.probe import Probe
 from workbench.measure.comparison import Comparison
 from workbench.measure.intervals import decibels
@@ -29,7 +30,7 @@ def runtime_mismatch(case: Case) -> Iterator[Suspect]:
     traps = _traps(case)
     if not worse and not traps:
         return
-    optimized = case.setting.runner(result.target, case.plan)
+    optimized = result.runner()
     apart = case.distance(literal(result.state.lowered.graph), optimized)
     if not worse and apart > case.baseline.worst_sqnr + HIGH:
         return
@@ -83,7 +84,8 @@ def _first_divergence(case: Case) -> list[str]:
         if edge.tensor in lowered.counterparts
     }
     edges = {tensor: edge for tensor, edge in edges.items() if tensor in lowered.graph.position}
-    written, optimized = (Probe(lowered.graph, edges, optimize=on)(feed) for on in (False, True))
+    graph = with_fixed_noise(lowered.graph)
+    written, optimized = (Probe(graph, edges, optimize=on)(feed) for on in (False, True))
     for tensor, edge in edges.items():
         for wanted, got in zip(written.get(tensor, ()), optimized.get(tensor, ()), strict=False):
             same_shape = wanted.shape == got.shape

@@ -8,7 +8,7 @@ from workbench.diagnose.case import Case
 from workbench.diagnose.profile import Profile
 from workbench.diagnose.remedies import attempts, enabling, in_float
 from workbench.diagnose.suspect import LOW, Suspect, counted
-from workbench.measure.latency import speed_ratio, verdict
+from workbench.measure.latency import speed_in_words
 
 #: A model that loses fewer milliseconds than this to float is timing the runtime's overhead.
 _TRIFLING_MS = 0.1
@@ -19,12 +19,13 @@ _ALL_FLOAT = enabling("Keep the whole model float.", "keep_float", patterns=["*"
 def slower_in_integers(case: Case) -> Iterator[Suspect]:
     if not case.timed:
         return
-    times = case.race(case.setting.float_graph if case.imported else case.graph, case.plan)
-    speedup, bounds = speed_ratio(*times.T)
+    times = case.race(case.setting.baseline.graph if case.imported else case.graph, case.plan)
+    speedup, bounds = times.speedup()
     if bounds[1] >= 1:
         return
-    float_ms, ms = np.median(times, axis=0)
-    evidence = f"It takes {ms:.3g} ms where float takes {float_ms:.3g}: {verdict(speedup, bounds)}."
+    float_ms, ms = times.ms
+    ratio = speed_in_words(speedup, bounds)
+    evidence = f"It takes {ms:.3g} ms where float takes {float_ms:.3g}: {ratio}."
     lost = {} if case.imported else _time_lost(case)
     if nodes := sorted(lost, key=lost.__getitem__, reverse=True):
         evidence += (

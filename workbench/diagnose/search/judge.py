@@ -1,4 +1,4 @@
-"""Measuring recipes against a budget, on data that is split into a search half and a check half."""
+"""Measuring recipes against a budget: many on the search data, and a few on the check data."""
 
 from __future__ import annotations
 
@@ -9,12 +9,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from workbench import targets
-from workbench.errors import WorkbenchError
-from workbench.measure.accuracy import Accuracy, Evaluator
-from workbench.measure.latency import Latency, latency_stages, race
+from workbench.diagnose.search.split import Split
+from workbench.measure.accuracy import Accuracy
+from workbench.measure.evaluator import Evaluator
+from workbench.measure.gates import Gates
+from workbench.measure.latency import Latency
 from workbench.recipe import Recipe
 from workbench.result import Result
+from workbench.samples import Samples
+from workbench.targets.base import Target
 
 if TYPE_CHECKING:
     from workbench.bench import Workbench
@@ -25,43 +28,28 @@ _SAME_SPEED = 1.02
 _DB_PER_PERCENT = 0.1
 _LEAST_GAIN = 0.15
 _CONFIRMING_SECONDS = 4.0
-#: A half is cut down until the float model could run on it this many times within the time limit.
+#: A part is cut down until the float model could run on it this many times within the time limit.
 _MEASUREMENTS = 20
 _LEAST_FEEDS = 64
+_FINALISTS = 4
 
 
-@dataclass(frozen=True)
-class Budget:
-    """The accuracy that a result must keep."""
+def holds(budget: Gates, accuracy: Accuracy) -> bool:
+    """An SQNR must keep the budget with its whole interval, and a drop as it was measured.
 
-    max_drop: float | None
-    min_sqnr: float | None
-
-    def __post_init__(self) -> None:
-        given = [value for value in (self.max_drop, self.min_sqnr) if value is not None]
-        if not given:
-            raise WorkbenchError("Give tune a budget: max_drop, such as 0.01, or min_sqnr, in dB.")
-        if not all(
-            isinstance(value, int | float | np.number) and math.isfinite(value) for value in given
-        ):
-            raise WorkbenchError(f"Expected a number as the budget, not {given[0]!r}.")
-        if self.max_drop is not None and self.max_drop < 0:
-            raise WorkbenchError(f"Expected a max_drop of 0 or more, not {self.max_drop}.")
-
-    def holds(self, accuracy: Accuracy) -> bool:
-        drop = self.max_drop is None or accuracy.drop <= self.max_drop + 1e-12
-        return drop and (self.min_sqnr is None or accuracy.worst_sqnr >= self.min_sqnr)
+    A drop of one point has an interval of about that size on a thousand samples.
+    """
+    drop = budget.max_drop is None or accuracy.drop <= budget.max_drop + 1e-12
+    return drop and not any(Gates(min_sqnr=budget.min_sqnr).missed(accuracy))
 
 
 @dataclass(frozen=True)
 class Trial:
-    """A recipe, measured."""
+    """A recipe, measured on the search data."""
 
     recipe: Recipe
     accuracy: Accuracy
     latency: Latency
-    #: On the check half. Only a trial that holds on the search half is measured there.
-    check: Accuracy | None
     within_budget: bool
     confirmed: bool = False
 
@@ -85,54 +73,89 @@ class Trial:
 
 
 class Judge:
-    """Measures recipes, and remembers the fastest that keeps the budget on both halves."""
+    """Measures recipes, and remembers them. Only `check` looks at the data that is held out."""
 
-    def __init__(self, bench: Workbench, budget: Budget, seconds: float) -> None:
-        self.bench, self.budget, self._seconds = bench, budget, seconds
-        if len(bench.setting.samples) < 2:
-            raise WorkbenchError(
-                "tune needs 2 or more evaluation feeds: it keeps half for a check."
-            )
+    def __init__(
+        self,
+        bench: Workbench,
+        target: Target,
+        budget: Gates,
+        data: Split,
+        seconds: float,
+        least: int,
+    ) -> None:
+        self.bench, self.budget, self._data = bench, budget, data
+        self._target, self._seconds, self._least = target, seconds, max(least, _LEAST_FEEDS)
+        self.held_out = data.calibration is not bench.calibration
+        self._setting = bench.setting.calibrated_on(data.calibration) if self.held_out else None
         self.trials: dict[str, Trial] = {}  # by the model's fingerprint
 
+    def run(self, recipe: Recipe) -> Result:
+        """Return a recipe's result, calibrated on none of the samples that it is measured on."""
+        return (
+            Result(self.bench, recipe, self._setting) if self._setting else self.bench.run(recipe)
+        )
+
     @cached_property
-    def halves(self) -> list[Evaluator]:
-        """The search half and the check half, of as many feeds as the time allows."""
-        setting, target = self.bench.setting, targets.find(self.bench.recipe.target)
-        ms = race([setting.runner(target, setting.float_graph)], setting.timed_feed, 0.01).min()
-        most = max(1000 * self._seconds / _MEASUREMENTS / ms, _LEAST_FEEDS)
-        count = len(setting.samples)
-        order = np.arange(count) if setting.state else np.random.default_rng(0).permutation(count)
-        return [
-            setting.evaluator_on(setting.samples.subset(sorted(half[: int(min(most, count))])))
-            for half in np.array_split(order, 2)
-        ]
+    def search_data(self) -> Evaluator:
+        return self._affordable(self._data.search)
+
+    def _affordable(self, samples: Samples) -> Evaluator:
+        baseline = self.bench.setting.baseline
+        count = int(min(self._most_feeds, len(samples)))
+        spread = np.linspace(0, len(samples) - 1, count).astype(int).tolist()
+        return baseline.evaluator_on(
+            samples[:count] if baseline.conditions.state else samples.subset(spread)
+        )
+
+    @cached_property
+    def _most_feeds(self) -> float:
+        baseline = self.bench.setting.baseline
+        (ms,) = baseline.race(self._target, [baseline.graph], 0.01).ms
+        return max(1000 * self._seconds / _MEASUREMENTS / ms, self._least)
 
     def __call__(self, recipe: Recipe) -> Trial:
-        result = self.bench.run(recipe)
+        result = self.run(recipe)
         if result.fingerprint not in self.trials:
-            self.trials[result.fingerprint] = self._measure(result)
+            accuracy = self.search_data.measure(result.runner(), result.baseline.scoring)
+            assert result.latency is not None
+            within = holds(self.budget, accuracy)
+            self.trials[result.fingerprint] = Trial(recipe, accuracy, result.latency, within)
         return self.trials[result.fingerprint]
-
-    def _measure(self, result: Result) -> Trial:
-        setting = result.setting
-        run, (search, held_back) = setting.runner(result.target, result.plan), self.halves
-        accuracy = search.measure(run)
-        check = held_back.measure(run) if self.budget.holds(accuracy) else None
-        assert result.latency is not None
-        setting.trials.setdefault(result.recipe, (accuracy, result.latency))
-        within = check is not None and self.budget.holds(check)
-        return Trial(result.recipe, accuracy, result.latency, check, within)
 
     def confirm(self) -> None:
         """Time the best trial again, for longer, until one stays the best. It may be luck."""
         while (best := self.best) and not best.confirmed:
-            result = self.bench.run(best.recipe)
-            runners = result.setting.contestants(result.target, result.plan)
-            *_, latency = latency_stages(runners, result.setting.timed_feed, _CONFIRMING_SECONDS)
+            result = self.run(best.recipe)
+            *_, latency = result.time(_CONFIRMING_SECONDS)
             self.trials[result.fingerprint] = replace(best, latency=latency, confirmed=True)
 
     @property
     def best(self) -> Trial | None:
+        return self.finalists[-1] if self.finalists else None
+
+    @property
+    def finalists(self) -> list[Trial]:
+        """A few trials that no other beats in both ways, from the most accurate to the fastest."""
         good = [t for t in self.trials.values() if t.within_budget and t.beats_float]
-        return max(good, key=lambda trial: trial.speed, default=None)
+        front: list[Trial] = []
+        for trial in sorted(good, key=lambda trial: -trial.accuracy.worst_sqnr):
+            if not front or trial.speed > front[-1].speed:
+                front.append(trial)
+        places = np.linspace(len(front) - 1, 0, min(len(front), _FINALISTS))[::-1]
+        return [front[round(place)] for place in places]
+
+    def check(self) -> tuple[Trial, Accuracy] | None:
+        """Return the last finalist before the first that fails on the check data.
+
+        Their order is fixed beforehand, and none gets a second chance, so that data steers nothing.
+        """
+        passed, evaluator = None, None
+        for trial in self.finalists:
+            evaluator = evaluator or self._affordable(self._data.check)
+            result = self.run(trial.recipe)
+            accuracy = evaluator.measure(result.runner(), result.baseline.scoring)
+            if not holds(self.budget, accuracy):
+                break
+            passed = trial, accuracy
+        return passed

@@ -9,8 +9,8 @@ from workbench.diagnose.search.frontier import Frontier
 from workbench.diagnose.sensitivity import keeping_float
 from workbench.graph.graph import Graph, Node
 from workbench.graph.operators import WEIGHTED
-from workbench.graph.session import Session
-from workbench.measure.accuracy import Evaluator
+from workbench.measure.baseline import reference
+from workbench.measure.evaluator import Evaluator
 from workbench.plan.lower import lower
 from workbench.plan.plan import Adjustment, Plan
 from workbench.progress import track
@@ -38,7 +38,9 @@ def survey(result: Result, in_float: Result, evaluator: Evaluator) -> Frontier:
     rate = 0.0
     if converted := sum(n for (a, b), n in sizes.items() if (a in alternate) != (b in alternate)):
         plain = result.recipe.disable("adaptive_rounding")
-        mixed = _times(result.bench.run(keeping_float(plain, alternate)), owners)
+        mixed = _times(
+            Result(result.bench, keeping_float(plain, alternate), result.setting), owners
+        )
         explained = sum(integer_ms.values()) + sum(extra_ms[name] for name in alternate)
         rate = max(sum(mixed.values()) - explained, 0) / converted
     return Frontier(noise, extra_ms, {pair: rate * size for pair, size in sizes.items()})
@@ -83,11 +85,14 @@ def _noise(result: Result, layers: list[Node], evaluator: Evaluator, ms: float) 
     count = int(np.clip(1000 * _SECONDS / max(ms * len(layers), 1e-9), *_FEEDS))
     samples = evaluator.samples
     every = 1 if evaluator.state else max(len(samples) // count, 1)
-    evaluator = replace(evaluator, samples=samples[::every][:count], metric=lambda *_: 0.0)
+    evaluator, scoring = (
+        replace(evaluator, samples=samples[::every][:count]),
+        result.baseline.closeness,
+    )
     noise = {}
     for layer in track(layers, "Measuring each layer's noise"):
         numbers = result.setting.pipeline.numbers(_alone(result, layer))
-        sqnr = evaluator.measure(Session(lower(numbers).graph)).sqnr.values()
+        sqnr = evaluator.measure(reference(lower(numbers).graph), scoring).sqnr.values()
         noise[layer.name] = float(np.mean([10 ** (-max(db, -30) / 10) for db in sqnr]))
     return noise
 

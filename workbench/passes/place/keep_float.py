@@ -18,6 +18,7 @@ class KeepFloat(Pass):
     """Keep chosen nodes float, by name, pattern or operator type.
 
     Nodes without weights that this leaves between float neighbours return to float with them.
+    A node that was folded or fused away stands for the one that does its work now.
     """
 
     stage = "place"
@@ -50,11 +51,22 @@ class KeepFloat(Pass):
 
     def _chosen(self, plan: Draft) -> dict[Node, str]:
         graph, chosen = plan.graph, {}
+        heirs = {**graph.node_heirs, **{name: name for name in graph.by_name}}
         for name in self.nodes:
-            if name not in graph.by_name:
-                raise unknown("node, for keep_float,", name, graph.by_name)
-            chosen[graph.by_name[name]] = "the recipe names it"
-        groups = [(p, [n for n in graph.nodes if fnmatchcase(n.name, p)]) for p in self.patterns]
+            if name not in heirs:
+                raise unknown("node, for keep_float,", name, heirs)
+            if heir := graph.by_name.get(heirs[name]):
+                why = "it" if heir.name == name else f"{name}, which is now part of it"
+                chosen[heir] = f"the recipe names {why}"
+            else:
+                plan.decline(name, "the prepare passes have removed it")
+
+        def matching(pattern: str) -> list[Node]:
+            own = [node for node in graph.nodes if fnmatchcase(node.name, pattern)]
+            folded = (heir for name, heir in heirs.items() if fnmatchcase(name, pattern))
+            return own or [graph.by_name[heir] for heir in folded if heir in graph.by_name]
+
+        groups = [(pattern, matching(pattern)) for pattern in self.patterns]
         groups += [(op, [n for n in graph.nodes if n.op == op]) for op in self.op_types]
         for label, nodes in groups:
             chosen |= dict.fromkeys(nodes, f"it matches {label}")

@@ -1,5 +1,5 @@
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
 
 from workbench.calibration.statistics import Statistics
 from workbench.errors import unknown
@@ -23,7 +23,9 @@ class ActivationRanges(Pass):
     """
 
     method: Method = option(_DEFAULT, "How to choose a range.")
-    percentile: float = option(99.999, "The share that `percentile` keeps.", low=50, high=100)
+    percentile: float = option(
+        99.999, "The share to keep; alone, it also sets the method.", low=50, high=100
+    )
     bits: Literal[8, 16] = option(8, "The width of the codes.")
     tensors: tuple[str, ...] = option(
         (), "Apply the options above to these only, if any are named."
@@ -31,22 +33,28 @@ class ActivationRanges(Pass):
     methods: Table[Method] = option((), "Exceptions: a method for each of these tensors.")
     wide: tuple[str, ...] = option((), "Exceptions: tensors that get 16 bits.")
 
+    def with_options(self, **options: Any) -> Self:
+        """A percentile that no method would use is taken to ask for that method."""
+        changed = super().with_options(**options)
+        unused = "percentile" not in (changed.method, *dict(changed.methods).values())
+        if unused and changed.percentile != self.percentile and "method" not in options:
+            return replace(changed, method="percentile")
+        return changed
+
     def apply(self, plan: Draft, statistics: Statistics) -> None:
-        methods = dict(self.methods)
-        for name in (*self.tensors, *methods, *self.wide):
-            if name not in plan.graph.activations:
-                raise unknown(
-                    "tensor, for activation_ranges,", name, sorted(plan.graph.activations)
-                )
+        tensors, wide = (
+            {_current(plan, name) for name in each} for each in (self.tensors, self.wide)
+        )
+        methods = {_current(plan, name): method for name, method in self.methods}
         for tensor in dict.fromkeys(edge.tensor for edge in plan.quantizers):
             pair = plan.quantizer(tensor)
             if pair is None or pair.kind != "activation":
                 continue
-            named = not self.tensors or tensor in self.tensors
+            named = not tensors or tensor in tensors
             rule = RangeRule(
                 methods.get(tensor, self.method if named else _DEFAULT), self.percentile
             )
-            bits = 16 if tensor in self.wide else self.bits if named else 8
+            bits = 16 if tensor in wide else self.bits if named else 8
             if pair.pinned:
                 plan.decline(tensor, PINNED)
             elif gates.fixed_grid(plan, tensor):
@@ -56,6 +64,14 @@ class ActivationRanges(Pass):
             else:
                 plan.update(tensor, rule=rule, bits=bits)
                 plan.note(tensor, "set range", _described(plan, statistics, tensor))
+
+
+def _current(plan: Draft, name: str) -> str:
+    """Return the tensor that a name from the user's file stands for, after the prepare passes."""
+    graph = plan.graph
+    if (tensor := graph.tensor_heirs.get(name, name)) not in graph.activations:
+        raise unknown("tensor, for activation_ranges,", name, sorted(graph.activations))
+    return tensor
 
 
 def _described(plan: Draft, statistics: Statistics, tensor: str) -> str:

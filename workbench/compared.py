@@ -1,0 +1,128 @@
+"""Any two ONNX files with one interface, measured as they are."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from workbench import targets
+from workbench.bench import Workbench, check_interface, files_of
+from workbench.errors import WorkbenchError
+from workbench.files import StrPath
+from workbench.graph.graph import Graph
+from workbench.graph.load import Model, ModelFile, load
+from workbench.graph.session import Provider, check_providers
+from workbench.measure.baseline import Baseline, Conditions, Metric, inputs_of
+from workbench.measure.kernels import file_kernel_table
+from workbench.measure.measurement import Measurement
+from workbench.measure.original import Original
+from workbench.measure.parting import Parting
+from workbench.recipe import Recipe
+from workbench.samples import load_samples
+from workbench.targets.base import Target
+
+
+class Compared(Measurement):
+    """A model against its original. As the value of a notebook cell, it is a live view."""
+
+    def __init__(
+        self, original: Original, other: Original, baseline: Baseline, target: Target
+    ) -> None:
+        super().__init__(baseline, target, baseline.samples.warnings)
+        self.original: ModelFile = original.file
+        self.other: ModelFile = other.file
+        self.name = f"{self.other.name} against {self.original.name}"
+        self._graph = other.graph
+
+    @property
+    def graph(self) -> Graph:
+        return self._graph
+
+    @cached_property
+    def kernels(self) -> pd.DataFrame:
+        """What the runtime really ran of the other file: `node`, `kernel`, `integer`, `ms`."""
+        return file_kernel_table(self._profile(), self.graph)
+
+    @property
+    def layers(self) -> pd.DataFrame:
+        """The original's tensors that the other file has too, with their errors there."""
+        return self._parting.table
+
+    @cached_property
+    def _parting(self) -> Parting:
+        return Parting(self.baseline.graph, self.graph, self.baseline.samples)
+
+    def diagnose(self) -> pd.DataFrame:
+        """Return findings: the layers where the two part and, for a Q/DQ file, the causes."""
+        return self._findings.copy()
+
+    @cached_property
+    def _findings(self) -> pd.DataFrame:
+        from workbench.diagnose import diagnose_files
+
+        return diagnose_files(self, self._parting, self._bench)
+
+    def _bench(self) -> Workbench:
+        """Open the other file for its pairs to be examined, with the data to try fixes on."""
+        conditions, samples = self.baseline.conditions, self.baseline.samples
+        return Workbench(
+            self.other,
+            samples,
+            reference=self.original,
+            recipe=Recipe(self.target.name),
+            **{k: v for k, v in vars(conditions).items() if k != "latency_feed"},
+        )
+
+    def report(self, path: StrPath) -> None:
+        """Write one self-contained HTML file about the comparison."""
+        from workbench import report
+
+        report.write(self, self.baseline.writable(path))
+
+    def __repr__(self) -> str:
+        return f"<Comparison of {self.name}>"
+
+    def _repr_mimebundle_(self, **options: Any) -> Any:
+        from workbench.widgets.panel import ComparisonView
+
+        return ComparisonView(self)._repr_mimebundle_(**options)
+
+
+def compare(
+    original: Model,
+    other: Model,
+    data: Any,
+    *,
+    labels: Any = None,
+    metric: Metric | None = None,
+    higher_is_better: bool = True,
+    outputs: Mapping[str, str] | None = None,
+    target: str = targets.DEFAULT,
+    threads: int = 1,
+    latency_feed: Any = None,
+    state: Mapping[str, str] | None = None,
+    providers: Sequence[Provider] | None = None,
+) -> Compared:
+    """Measure a model against its original, on a target. The options are those of `Workbench`."""
+    runtime, providers = targets.find(target), check_providers(providers)
+    files = load(original), load(other)
+    check_interface(*files, "The original", "the other model")
+    conditions = Conditions(
+        metric, higher_is_better, outputs or {}, state or {}, providers, threads
+    )
+    conditions.check(files[0].graph)
+    if data is None:
+        raise WorkbenchError("Comparing two models needs data to run them on.")
+    inputs = inputs_of(files[0].graph)
+    samples = load_samples(data, inputs, role="evaluation", labels=labels)
+    if latency_feed is not None:
+        feed = load_samples([latency_feed], inputs, role="latency")[0]
+        conditions = replace(conditions, latency_feed=feed)
+    first, second = (
+        Original(file, given, samples, providers)
+        for file, given in zip(files, (original, other), strict=True)
+    )
+    baseline = Baseline(lambda: first.graph, samples, conditions, files_of(*files, samples))
+    return Compared(first, second, baseline, runtime)

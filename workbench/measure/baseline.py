@@ -1,0 +1,188 @@
+"""What models are measured against, on which data, and under what conditions."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from onnx import helper
+
+from workbench.errors import WorkbenchError, unknown
+from workbench.files import StrPath, writable
+from workbench.graph.graph import Array, Graph
+from workbench.graph.noise import has_noise, with_fixed_noise
+from workbench.graph.operators import CONTROL_FLOW, SELECTIONS
+from workbench.graph.session import CPU, Provider, Session
+from workbench.measure.accuracy import Accuracy
+from workbench.measure.evaluator import Evaluator
+from workbench.measure.latency import Timings, race
+from workbench.measure.outputs import figures
+from workbench.measure.outputs.kinds import Example, infer
+from workbench.measure.outputs.output import KINDS
+from workbench.measure.scoring import OwnMetric, Scoring, scoring_for
+from workbench.measure.verdict import Flaw
+from workbench.memo import Memo
+from workbench.samples import Feed, Input, Samples
+from workbench.targets.base import Feeds, Runner, Target
+
+Metric = Callable[..., Any] | str
+
+#: The kinds are worked out from this many feeds, and at most this many are timed.
+_EXAMPLES = 8
+_TIMED_FEEDS = 64
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """The user's choices about measuring, as `Workbench` describes them."""
+
+    metric: Metric | None = None
+    higher_is_better: bool = True
+    outputs: Mapping[str, str] = field(default_factory=dict)
+    state: Mapping[str, str] = field(default_factory=dict)
+    providers: Sequence[Provider] = CPU
+    threads: int = 1
+    latency_feed: Feed | None = None
+
+    def check(self, graph: Graph) -> None:
+        """Refuse choices that make no sense, or that name what the model does not have."""
+        if not isinstance(self.threads, int) or self.threads < 1:
+            raise WorkbenchError(f"Expected 1 or more threads, not {self.threads!r}.")
+        if isinstance(self.metric, str):
+            figures.find(self.metric)
+        elif self.metric is not None and not callable(self.metric):
+            raise WorkbenchError(
+                f"Expected a function metric(outputs, labels), or a name, not {self.metric!r}."
+            )
+        for option, form, values in (
+            ("state", "input", graph.inputs),
+            ("outputs", "kind", (*KINDS, "ignore")),
+        ):
+            if not isinstance(given := getattr(self, option), Mapping):
+                raise WorkbenchError(
+                    f"Expected a dict of {{output: {form}}} as {option}=, not {given!r}."
+                )
+            for output, value in given.items():
+                if output not in graph.outputs:
+                    raise unknown(f"output, in {option}=,", output, graph.outputs)
+                if value not in values:
+                    raise unknown(f"{form}, in {option}=,", value, values)
+
+
+@dataclass(frozen=True, eq=False)
+class Baseline:
+    """A float model with its data. It keeps that model's outputs, and a few open runtimes."""
+
+    float_model: Callable[[], Graph]
+    evaluation: Samples | None
+    conditions: Conditions
+    #: The user's own files, which are never written.
+    files: Sequence[Path] = ()
+    #: What keeps any result on this baseline from being called good.
+    doubts: Sequence[Flaw] = ()
+    #: Apart, so that new models never push out the float ones that they are timed against.
+    _float_runners: Memo = field(default_factory=lambda: Memo(4), init=False)
+    _other_runners: Memo = field(default_factory=lambda: Memo(2), init=False)
+
+    @cached_property
+    def graph(self) -> Graph:
+        return self.float_model()
+
+    @property
+    def samples(self) -> Samples:
+        if self.evaluation is None:
+            raise WorkbenchError("Measuring needs data. Pass calibration or evaluation samples.")
+        return self.evaluation
+
+    def writable(self, path: StrPath) -> Path:
+        """Return a path to write to, unless it is one of the user's inputs or has no folder."""
+        return writable(path, self.files)
+
+    @cached_property
+    def evaluator(self) -> Evaluator:
+        return self.evaluator_on(self.samples)
+
+    def evaluator_on(self, samples: Samples) -> Evaluator:
+        """Return an evaluator for other samples, such as a part of the evaluation data."""
+        graph, providers = self.graph, self.conditions.providers
+        opened = partial(self._float_runners, "reference", partial(reference, graph, providers))
+        return Evaluator(samples, opened, self.conditions.state)
+
+    def _examples(self) -> list[Example]:
+        return self.evaluator.examples(_EXAMPLES)
+
+    @cached_property
+    def closeness(self) -> Scoring:
+        """The outputs against the float model's, with no regard to labels or the user's metric."""
+        return Scoring(infer(self.graph, self._examples(), self.conditions.outputs))
+
+    @cached_property
+    def scoring(self) -> Scoring:
+        given = self.conditions.metric
+        metric: Any = figures.find(given) if isinstance(given, str) else given
+        if callable(given):
+            metric = OwnMetric(given, self.conditions.higher_is_better)
+        outputs = self.closeness.outputs
+        return scoring_for(self.graph, outputs, self._examples(), self.samples, metric)
+
+    def flaws(self, accuracy: Accuracy) -> list[Flaw]:
+        """Return the doubts about an accuracy that was measured here."""
+        found, data = list(self.doubts), self.samples.provenance
+        if data.blank:
+            found.append(Flaw("unknown", "The samples are blank, so they show nothing."))
+        if data.raw and not (self.scoring.task and accuracy.chance is None):
+            found.append(
+                Flaw("doubtful", "The samples are raw bytes, which may lack preprocessing.")
+            )
+        return found
+
+    def runner(self, target: Target, graph: Graph, timed: bool = False) -> Runner:
+        """Open a model: as it is to be timed, or else with the noise that all models get."""
+        threads, fixed = (self.conditions.threads, False) if timed else (1, has_noise(graph))
+
+        def opened() -> Runner:
+            run = target.open(with_fixed_noise(graph) if fixed else graph, threads)
+            same = all(graph.dtype(name) == self.graph.dtype(name) for name in graph.inputs)
+            return run if same else lambda feed: run(typed(feed, graph))
+
+        runners = self._other_runners if graph.quantized else self._float_runners
+        return runners((graph, target, threads, fixed), opened)
+
+    def race(self, target: Target, graphs: Sequence[Graph], seconds: float) -> Timings:
+        runners = [self.runner(target, graph, timed=True) for graph in graphs]
+        return race(runners, self.timed_feeds, seconds)
+
+    @cached_property
+    def timed_feeds(self) -> Feeds:
+        """The user's feed, one of the data or, where time depends on the feed, a fair spread."""
+        if self.conditions.latency_feed:
+            return [self.conditions.latency_feed]
+        samples, graph = self.samples, self.graph
+        varies = any(node.op in CONTROL_FLOW | SELECTIONS for node in graph.nodes)
+        if samples.uniform and not varies and not has_noise(graph):
+            return samples[:1]
+        order = np.random.default_rng(0).permutation(len(samples))
+        return samples.subset(order[:_TIMED_FEEDS].tolist())
+
+
+def reference(graph: Graph, providers: Sequence[Provider] = CPU, optimize: bool = True) -> Runner:
+    """Open a graph in ONNX Runtime, with the noise that all models get."""
+    return Session(with_fixed_noise(graph), providers=providers, optimize=optimize)
+
+
+def typed(feed: Mapping[str, Array], graph: Graph) -> Feed:
+    """Return a feed in the types of a model's inputs, such as a float16 twin's."""
+    return {each.name: np.asarray(feed[each.name], each.dtype) for each in inputs_of(graph)}
+
+
+def inputs_of(graph: Graph) -> list[Input]:
+    """Return what a model must be fed."""
+    for name in graph.inputs:
+        if not graph.dtype(name):
+            raise WorkbenchError(f"The input {name!r} is not a tensor, so it cannot be fed.")
+    return [
+        Input(name, helper.tensor_dtype_to_np_dtype(graph.dtype(name)), graph.shape(name))
+        for name in graph.inputs
+    ]

@@ -1,0 +1,151 @@
+"""Everything that is measured of one graph, on one target, against a baseline."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+
+import onnx
+import pandas as pd
+
+from workbench.errors import WorkbenchError
+from workbench.graph.graph import Graph
+from workbench.measure.accuracy import Accuracy
+from workbench.measure.baseline import Baseline, typed
+from workbench.measure.latency import Latency, latency_stages
+from workbench.measure.verdict import Verdict, harms, judge
+from workbench.targets.base import Kernel, Runner, Target
+
+_WORST_SAMPLES = 24
+_PROFILED_FEEDS = 16
+
+
+class Measurement(ABC):
+    """A model in a runtime. Each figure is measured when it is first asked for."""
+
+    def __init__(self, baseline: Baseline, target: Target, notes: list[str]) -> None:
+        self.baseline, self.target = baseline, target
+        #: The warnings that are known without measuring.
+        self.notes = notes
+        self._accuracy: Accuracy | None = None
+        self._latency: Latency | None = None
+
+    @property
+    @abstractmethod
+    def graph(self) -> Graph:
+        """The model that is measured."""
+
+    @property
+    def prepared(self) -> Graph | None:
+        """A second float model to time it against."""
+        return None
+
+    @property
+    @abstractmethod
+    def kernels(self) -> pd.DataFrame:
+        """What the runtime really ran: `node`, `kernel`, `integer`, `ms`, and why if in float."""
+
+    @property
+    @abstractmethod
+    def layers(self) -> pd.DataFrame:
+        """For tensors along the network, the error that each adds and the error so far."""
+
+    @cached_property
+    def size(self) -> int:
+        """The bytes that the model's constants take."""
+        return self.graph.nbytes
+
+    @property
+    def float_size(self) -> int:
+        return self.baseline.graph.nbytes
+
+    @property
+    def measurable(self) -> bool:
+        return self.baseline.evaluation is not None
+
+    @property
+    def verdict(self) -> Verdict:
+        """Whether the model can be used, why, and whether it is faster than float."""
+        if not self.measurable:
+            return Verdict("unknown", ["There is no data to measure on."])
+        return replace(self.judge(self.accuracy), speed=self.latency and self.latency.speed)
+
+    def judge(self, accuracy: Accuracy) -> Verdict:
+        """Return the verdict on the accuracy alone, or on an estimate of it."""
+        return judge(accuracy, self.baseline.flaws(accuracy))
+
+    @property
+    def warnings(self) -> list[str]:
+        """What needs attention. To tell whether the model is damaged, this measures its accuracy."""
+        if not self.measurable:
+            return list(self.notes)
+        try:
+            accuracy = self.accuracy
+        except WorkbenchError as error:
+            return [*self.notes, f"The accuracy cannot be measured. {error}"]
+        verdict = self.judge(accuracy)
+        alarming = accuracy.chance is not None or any(harms(accuracy))
+        alarm = f"The result is {verdict.status}. {' '.join(verdict.reasons)}"
+        return [*self.notes, *accuracy.notes, *[alarm] * alarming]
+
+    @property
+    def accuracy(self) -> Accuracy:
+        """The metric and each output's figures, on all the evaluation data."""
+        *_, final = self.accuracy_stages()
+        return final
+
+    def accuracy_stages(self) -> Iterator[Accuracy]:
+        """Yield estimates of `accuracy` from ever more of the data, ending with itself."""
+        if self._accuracy is not None:
+            yield self._accuracy
+            return
+        evaluator, scoring = self.baseline.evaluator, self.baseline.scoring
+        for estimate in evaluator.stages(self.runner(), scoring, self.target.simulated):
+            if estimate.samples == sum(evaluator.samples.sizes):
+                self._accuracy = estimate
+                self._measured()
+            yield estimate
+
+    @property
+    def worst_samples(self) -> pd.DataFrame:
+        """The evaluation samples whose outputs changed most: `feed`, `row`, `sqnr`, `agreement`."""
+        return self.accuracy.by_sample.nsmallest(_WORST_SAMPLES, "sqnr").reset_index(drop=True)
+
+    @property
+    def latency(self) -> Latency | None:
+        """Times against the float models, or None for a target that is only simulated."""
+        *_, final = self.latency_stages()
+        return final
+
+    def latency_stages(self) -> Iterator[Latency | None]:
+        """Yield `latency`, after a first estimate of it if the model is slow."""
+        if self._latency or self.target.simulated:
+            yield self._latency
+            return
+        for estimate in self.time():
+            if not estimate.provisional:
+                self._latency = estimate
+                self._measured()
+            yield estimate
+
+    def time(self, seconds: float = 1.0) -> Iterator[Latency]:
+        """Time the model afresh."""
+        feeds, graphs = self.baseline.timed_feeds, (self.baseline.graph, self.prepared, self.graph)
+        runners = [self.baseline.runner(self.target, each, timed=True) for each in graphs if each]
+        return latency_stages(runners, feeds, seconds)
+
+    def runner(self) -> Runner:
+        return self.baseline.runner(self.target, self.graph)
+
+    @property
+    def runtime_model(self) -> onnx.ModelProto | None:
+        """The graph that the runtime really runs, if it gives that as ONNX."""
+        return self.target.runtime_model(self.graph)
+
+    def _profile(self) -> list[Kernel]:
+        graph, baseline = self.graph, self.baseline
+        feeds = [typed(feed, graph) for feed in baseline.timed_feeds[:_PROFILED_FEEDS]]
+        return self.target.kernels(graph, feeds, baseline.conditions.threads)
+
+    def _measured(self) -> None:  # noqa: B027 - most have nothing to do
+        """Called when the accuracy or the latency has become known."""

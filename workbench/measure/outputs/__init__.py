@@ -1,0 +1,1 @@
+"""What each output of a model is, and the figures that suit it."""

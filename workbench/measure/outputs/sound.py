@@ -1,0 +1,49 @@
+"""Comparing two sounds by their spectra, after stretching one in time to fit the other."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from workbench.graph.graph import Array
+
+_WINDOW, _HOP, _BANDS = 1024, 256, 32
+#: A longer sound has its frames further apart, since aligning takes their number squared.
+_MOST_FRAMES = 2000
+#: Nothing is heard this many dB below the loudest band.
+_DEPTH = 60
+
+
+def aligned_spectra(wanted: Array, got: Array) -> tuple[Array, Array]:
+    """Return the power of both as `[frame, band]`, with a frame of `got` for each of `wanted`."""
+    hop = max(_HOP, max(wanted.size, got.size) // _MOST_FRAMES)
+    ours, theirs = _power(wanted, hop), _power(got, hop)
+    floor = max(ours.max(), 1e-12) * 10 ** (-_DEPTH / 10)
+    ours, theirs = ours + floor, theirs + floor
+    return ours, theirs[_warp(np.log(ours), np.log(theirs))]
+
+
+def spectral_distances(ours: Array, theirs: Array) -> Array:
+    """Return each frame's log-spectral distance: the RMS of the bands' differences, in dB."""
+    return np.asarray(np.sqrt(np.mean((10 * np.log10(theirs / ours)) ** 2, axis=1)))
+
+
+def _power(wave: Array, hop: int) -> Array:
+    padded = np.pad(wave.ravel(), (_WINDOW // 2, _WINDOW // 2))
+    frames = sliding_window_view(padded, _WINDOW)[::hop] * np.hanning(_WINDOW)
+    starts = np.geomspace(16, _WINDOW // 2 + 16, _BANDS, endpoint=False).astype(int) - 16
+    return np.asarray(np.add.reduceat(np.abs(np.fft.rfft(frames)) ** 2, starts, axis=1))
+
+
+def _warp(ours: Array, theirs: Array) -> Array:
+    """Dynamic time warping: for each of our frames, theirs stays, or goes on by one or two."""
+    squares = (ours**2).sum(1)[:, None] + (theirs**2).sum(1) - 2 * ours @ theirs.T
+    costs = np.sqrt(np.nan_to_num(squares, nan=0).clip(0))
+    total = np.r_[0, np.full(len(theirs) - 1, np.inf)]
+    moves = np.zeros(costs.shape, np.int8)
+    for frame in range(1, len(ours)):
+        padded = np.r_[np.inf, np.inf, total]
+        before = np.stack([padded[2:], padded[1:-1], padded[:-2]])
+        moves[frame], total = before.argmin(0), before.min(0) + costs[frame]
+    path = [min(len(theirs) - 1, 2 * (len(ours) - 1))]
+    for frame in range(len(ours) - 1, 0, -1):
+        path.append(path[-1] - int(moves[frame, path[-1]]))
+    return np.array(path[::-1])

@@ -1,0 +1,148 @@
+"""Whether a result can be used, and why."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from workbench.measure.accuracy import LEAST_SAMPLES, Accuracy, OutputAccuracy, written
+from workbench.measure.latency import Speed
+from workbench.measure.outputs.figures import SQNR
+
+Status = Literal["good", "doubtful", "damaged", "unknown"]
+
+#: A measurable drop of more than these shares of a labelled metric is doubtful, and damaged.
+_DROP = 0.01, 0.05
+#: So is a length that changes by these shares, on average.
+_LENGTH = 0.1, 0.33
+#: In dB: the error is nearly all that tells one sample's values from another's.
+_DROWNED = 3
+_MOST_REASONS = 4
+_SPEEDS = {"faster": "faster than", "same": "as fast as", "slower": "slower than"}
+
+
+class Flaw(NamedTuple):
+    """Something that keeps a result from being good."""
+
+    status: Status
+    reason: str
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """A result in a word, with the reasons in plain ones."""
+
+    status: Status
+    reasons: list[str]
+    #: Against the better float model; None if nothing was timed.
+    speed: Speed | None = None
+
+    @property
+    def headline(self) -> str:
+        return f"{self.status}, and {_SPEEDS[self.speed]} float" if self.speed else self.status
+
+    def __str__(self) -> str:
+        return " ".join([f"{self.headline}.", *self.reasons])
+
+
+def judge(accuracy: Accuracy, doubts: Sequence[Flaw] = ()) -> Verdict:
+    """Return the verdict on an accuracy, given any `doubts` about how it was measured."""
+    unknowns = [*_unknowns(accuracy), *(each for each in doubts if each.status == "unknown")]
+    flaws = [*harms(accuracy), *(each for each in doubts if each.status != "unknown")]
+    flaws.sort(key=lambda flaw: flaw.status != "damaged")
+    reasons = [flaw.reason for flaw in (*unknowns, *flaws[:_MOST_REASONS])]
+    if more := flaws[_MOST_REASONS:]:
+        reasons.append(
+            f"There {'is 1 more flaw' if len(more) == 1 else f'are {len(more)} more flaws'} of this kind."
+        )
+    if not reasons:
+        return Verdict("good", [_praise(accuracy)])
+    return Verdict((unknowns or flaws)[0].status, reasons)
+
+
+def harms(accuracy: Accuracy) -> Iterator[Flaw]:
+    """Yield what the measurements hold against a model: its metric, and then each output's worst."""
+    if not accuracy.against_float and accuracy.chance is None:
+        yield from _of_metric(accuracy)
+    for each in sorted(accuracy.by_output, key=lambda each: each.sqnr or each.estimate):
+        if found := list(_of_output(each)):
+            yield min(found, key=lambda flaw: flaw.status != "damaged")
+
+
+def _unknowns(accuracy: Accuracy) -> Iterator[Flaw]:
+    if accuracy.samples < LEAST_SAMPLES:
+        yield Flaw(
+            "unknown",
+            f"There are too few samples to tell: {accuracy.samples}, where a verdict needs "
+            f"{LEAST_SAMPLES}, and is best with hundreds.",
+        )
+    elif accuracy.chance is not None:
+        yield Flaw(
+            "unknown",
+            f"The float model is at chance on the labels: its {accuracy.metric} is "
+            f"{accuracy.format(accuracy.reference)}%, where guessing scores "
+            f"{accuracy.format(accuracy.chance)}%. Check the preprocessing, and the order of the "
+            "classes.",
+        )
+
+
+def _of_metric(accuracy: Accuracy) -> Iterator[Flaw]:
+    scale = 1 if accuracy.figure.share else abs(accuracy.reference)
+    drop, sure = accuracy.drop, not accuracy.drop_interval[0] <= 0
+    if drop <= _DROP[not sure] * scale:
+        return
+    # An error can be near zero, and then any noise multiplies it.
+    severe = sure and not drop <= _DROP[1] * scale and accuracy.higher_is_better
+    yield Flaw(
+        "damaged" if severe else "doubtful",
+        f"The {accuracy.metric} goes from {accuracy.format(accuracy.reference)} to "
+        f"{accuracy.format(accuracy.quantized)} ({accuracy.change}).",
+    )
+
+
+def _of_output(measured: OutputAccuracy) -> Iterator[Flaw]:
+    output, figure, (value, low, high) = measured.output, measured.figure, measured.estimate
+    name = repr(output.name)
+    if figure.limits and figure is not SQNR and figure.worse(value, figure.limits[0]):
+        severe = figure.worse(high if figure.higher_is_better else low, figure.limits[1])
+        needed = f"{figure.write(figure.limits[0])}{figure.unit}"
+        yield _flaw(severe, f"{name} has {measured} against float, where {needed} is good.")
+    assert SQNR.limits
+    good, least = SQNR.limits
+    meaningful = not (output.discrete and output.kind != "values")
+    if (sqnr := measured.sqnr) and meaningful and sqnr.value < good:
+        # A wave that is shifted in time has a low SQNR, and may sound the same.
+        severe = (
+            max(sqnr.value, measured.real_sqnr or sqnr.value) < least and output.kind != "sound"
+        )
+        words = f"{name} has {written(SQNR, sqnr)}, where {good} dB is good."
+        if sqnr.value == -float("inf"):
+            severe, words = (
+                True,
+                f"{name} has values that are not numbers, or where float has none.",
+            )
+        elif measured.real_sqnr is not None:
+            words += f" Without its padding, it has {measured.real_sqnr:.1f} dB."
+        yield _flaw(severe, words)
+    if measured.narrow_sqnr is not None and measured.narrow_sqnr < least:
+        yield _flaw(
+            measured.narrow_sqnr < least / 2,
+            f"{name} holds small values, such as scores, beside large ones, and the small ones "
+            f"have {measured.narrow_sqnr:.1f} dB.",
+        )
+    if measured.varying_sqnr is not None and measured.varying_sqnr < _DROWNED:
+        yield _flaw(False, f"The error in {name} is as large as the differences between samples.")
+    if measured.length_change > _LENGTH[0]:
+        yield _flaw(
+            measured.length_change > _LENGTH[1],
+            f"The length of {name} changes by {measured.length_change:.0%} on average.",
+        )
+
+
+def _flaw(severe: bool, reason: str) -> Flaw:
+    return Flaw("damaged" if severe else "doubtful", reason)
+
+
+def _praise(accuracy: Accuracy) -> str:
+    if accuracy.worst_sqnr == float("inf"):
+        return f"On {accuracy.samples} samples, every output is the float model's exactly."
+    return f"On {accuracy.samples} samples: {accuracy}."
