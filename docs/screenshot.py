@@ -32,7 +32,7 @@ with (
     expect(view.locator("[data-figure=accuracy][data-final]")).to_be_visible()
     switch(view, "residual_qdq")
     view.locator(".wb-changes [data-action=quantized]").nth(1).click()
-    expect(view.locator("[data-role=verdict]")).to_contain_text("top-1")
+    expect(view.locator("[data-role=change]")).to_contain_text("top-1")
     expect(view.locator("[data-chart=histogram] svg")).to_be_visible()
     settle(view)
     page.mouse.move(0, 0)

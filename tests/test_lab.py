@@ -11,8 +11,8 @@ import onnx
 
 from tests.browser.server import once_listening
 from tests.models import model
-from workbench import lab
 from workbench.bundled import NOTEBOOKS
+from workbench.cli import lab
 
 
 def test_the_course_is_copied_and_edits_are_kept(tmp_path):

@@ -112,7 +112,9 @@ class Workbench:
             original.check()
         histograms = self._interactive or _needs_histograms(self.recipe)
         source = Source(self.calibration, providers, located(cache) if cache else None, histograms)
-        pipeline = Pipeline(graph, source, twin and twin.normalized, partial(_check_steps, own))
+        pipeline = Pipeline(
+            graph, source, twin.normalized if twin else None, partial(_check_steps, own)
+        )
         lacks_reference = graph.quantized and not original
         baseline = Baseline(
             partial(_without_pairs, pipeline)

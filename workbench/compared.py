@@ -54,16 +54,27 @@ class Compared(Measurement):
     def _parting(self) -> Parting:
         return Parting(self.baseline.graph, self.graph, self.baseline.samples)
 
-    def diagnose(self) -> pd.DataFrame:
-        """Return findings: the layers where the two part and, for a Q/DQ file, the causes."""
-        return self._findings.copy()
+    def parting_layers(self) -> pd.DataFrame:
+        """Return the first of the findings alone, which is quicker: where the two part."""
+        return self._parting_layers.copy()
 
     @cached_property
-    def _findings(self) -> pd.DataFrame:
-        from workbench.diagnose import diagnose_files
+    def _parting_layers(self) -> pd.DataFrame:
+        from workbench.diagnose import diagnose_parting
 
-        return diagnose_files(self, self._parting, self._bench)
+        return diagnose_parting(self._parting, self.baseline, self.accuracy.worst_sqnr)
 
+    def diagnose(self) -> pd.DataFrame:
+        """Return findings: the layers where the two part and, for a file with pairs, the causes."""
+        from workbench.diagnose import diagnose_pairs
+
+        found = self.parting_layers()
+        if not any(node.op.rpartition("::")[2] == "QuantizeLinear" for node in self.graph.nodes):
+            return found
+        rows = [*found.to_numpy(), *diagnose_pairs(self._bench).to_numpy()]
+        return pd.DataFrame(rows, columns=found.columns).astype({"gain": float})
+
+    @cached_property
     def _bench(self) -> Workbench:
         """Open the other file for its pairs to be examined, with the data to try fixes on."""
         conditions, samples = self.baseline.conditions, self.baseline.samples

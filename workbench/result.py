@@ -102,6 +102,18 @@ class Result(Measurement):
         return self.plan.graph
 
     @property
+    def on_calibration_data(self) -> bool:
+        return self.measurable and self.bench.evaluation is self.bench.calibration
+
+    @property
+    def name(self) -> str:
+        return self.bench.name
+
+    def diagnose(self) -> pd.DataFrame:
+        """Return the findings of `Workbench.diagnose` for this result's recipe."""
+        return self.bench.diagnose(self.recipe)
+
+    @property
     def search(self) -> Search | None:
         """What `tune` was asked and what it found, if it chose this recipe."""
         return self.setting.searches.get(self.recipe)

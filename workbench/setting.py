@@ -1,6 +1,7 @@
 """What all of a workbench's results share."""
 
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 import pandas as pd
 
@@ -17,6 +18,8 @@ from workbench.plan.plan import Plan
 from workbench.recipe import Recipe
 from workbench.samples import Samples
 
+Ending = Literal["finished", "time limit", "interrupt", "too few samples"]
+
 
 @dataclass(frozen=True, eq=False)
 class Search:
@@ -25,6 +28,7 @@ class Search:
     gates: Gates
     time_limit: float
     conclusion: str
+    ending: Ending
     #: Whether it got far enough to choose: a recipe, or that none of them will do.
     decided: bool
     #: What it tried, measured on the part of the data that it searched on.
@@ -52,7 +56,7 @@ class Setting:
 
     @property
     def reference_graph(self) -> Graph | None:
-        return self.reference and self.reference.normalized
+        return self.reference.normalized if self.reference else None
 
     def snapshot(self, plan: Plan) -> Snapshot:
         return Snapshot(plan, self.pipeline, self._recent)

@@ -13,7 +13,7 @@ import onnxruntime as ort
 from tests.benchmarks.tables import with_interval
 from tests.models import ops
 from workbench.measure.intervals import decibels, interval, resamples
-from workbench.measure.latency import speed_ratio
+from workbench.measure.latency import Timings
 from workbench.targets.openvino import core
 
 
@@ -97,7 +97,7 @@ def judge(original, files, feeds, runtime, seconds):
     for tool, model in opened.items():
         rows[tool]["ms"] = f"{np.median(columns[tool]):.3g}"
         for base in (base for base in ("float", "ours") if base in columns):
-            ratio = with_interval(*speed_ratio(columns[base], columns[tool]))
+            ratio = with_interval(*Timings(times).speedup(*map(list(opened).index, (base, tool))))
             rows[tool][f"speed against {base}"] = "" if tool == base else ratio
         layers = model.layers()
         rows[tool]["integer layers"] = f"{sum(layers)} of {len(layers)}"
@@ -116,5 +116,5 @@ def _worst_sqnr(expected, actual):
         return decibels(total[..., 0], total[..., 1]).min(axis=-1)
 
     by_feed = np.array([list(map(energies, *pair)) for pair in zip(expected, actual, strict=True)])
-    bounds = interval(worst(by_feed[resamples(len(by_feed))].sum(axis=1)))
+    bounds = interval(worst(by_feed[list(resamples(len(by_feed))),].sum(axis=1)))
     return with_interval(worst(by_feed.sum(axis=0)), bounds, ".1f")

@@ -14,7 +14,7 @@ def test_switching_residual_qdq_and_concat_scales_changes_graph_scales_and_figur
     notebook.open()
     view = notebook.show(1)
     add = view.locator("[data-side=after] [data-node='block1/add']")
-    kernels, verdict = view.locator("[data-figure=coverage]"), view.locator("[data-role=verdict]")
+    kernels, verdict = view.locator("[data-figure=coverage]"), view.locator("[data-role=change]")
     expect(view.locator("[data-figure=accuracy][data-final]")).to_contain_text("→")
     expect(view.locator("[data-figure=latency]")).to_contain_text(" ms")
     expect(add).to_have_attribute("data-tone", "integer")

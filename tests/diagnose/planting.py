@@ -10,6 +10,7 @@ from onnxruntime import quantization
 
 import workbench as wb
 from tests.models import feeds, model
+from workbench.measure.latency import Timings
 
 WIDTH = 32
 DEFAULT = wb.Recipe()
@@ -289,6 +290,6 @@ def timing(float_ms, integer_ms):
 
     def race(case, *models):
         times = [integer_ms if getattr(m, "quantizers", None) else float_ms for m in models]
-        return np.tile(times, (9, 1))
+        return Timings(np.tile(times, (9, 1)))
 
     return race

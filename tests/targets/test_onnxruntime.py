@@ -74,7 +74,7 @@ def test_names_that_look_like_numbers_of_nodes_do_not_mislead():
 def test_a_pair_on_the_skip_alone_leaves_the_add_and_the_conv_before_it_float():
     proto = residual()
     for_tensorrt = quantized(proto, wb.Recipe("tensorrt"))
-    ran = targets.find("onnxruntime").kernels(for_tensorrt.state.lowered, feeds(proto)[0], 1)
+    ran = targets.find("onnxruntime").kernels(for_tensorrt.graph, feeds(proto)[:1], 1)
     assert ran
     assert not {"branch", "sum"} & {kernel.node for kernel in ran if kernel.integer}
 

@@ -89,11 +89,12 @@ def test_only_a_slow_model_gets_a_first_latency_from_three_rounds(bench, page, m
 
 
 def test_the_float_models_stay_open_from_one_setting_to_the_next(bench):
-    setting, target = bench.setting, bench.run().target
-    opened = setting.runner(target, setting.float_graph)
+    baseline, target = bench.setting.baseline, bench.run().target
+    opened = baseline.runner(target, baseline.graph)
     for step in bench.run().steps.values():
-        setting.runner(target, step.plan_after)
-    assert setting.runner(target, setting.float_graph) is opened
+        if step.stage != "prepare":
+            baseline.runner(target, step.state_after.lowered.graph)
+    assert baseline.runner(target, baseline.graph) is opened
 
 
 def test_a_layer_that_is_kept_float_is_not_counted_or_coloured_as_integer(page):

@@ -122,7 +122,7 @@ class Case:
         return self.measure(literal(self.result.state.lowered.graph))
 
     def measure(self, run: Runner, evaluator: Evaluator | None = None) -> Accuracy:
-        """Measure any model against the float one. The user's metric may be slow, and is left out."""
+        """Measure any model against the float one, without the user's slow metric or labels."""
         return (evaluator or self._evaluator).measure(run, self.setting.baseline.closeness)
 
     def distance(self, other: Runner, run: Runner) -> float:

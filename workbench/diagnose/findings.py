@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -14,7 +14,7 @@ from workbench.diagnose.parting import parting_layers
 from workbench.diagnose.suspect import HIGH, LOW, MEDIUM, Suspect
 from workbench.diagnose.weighing import DAMAGED, Finding, weigh
 from workbench.graph.operators import DYNAMICALLY_QUANTIZED, QDQ
-from workbench.measure.measurement import Measurement
+from workbench.measure.baseline import Baseline
 from workbench.measure.parting import Parting
 from workbench.progress import quietly, track
 from workbench.recipe import Recipe
@@ -46,19 +46,15 @@ def diagnose(
     return _table(_ranked(kept, damaged=case.baseline.worst_sqnr < DAMAGED))
 
 
-def diagnose_files(
-    other: Measurement, parting: Parting, open_bench: Callable[[], Workbench]
-) -> pd.DataFrame:
-    """Return where a file parts from its original and then, if it has pairs, what ails those."""
-    suspects = parting_layers(parting, other.baseline, other.accuracy.worst_sqnr)
-    found = _table([Finding(each, each.least_weight, each.advice, verdict="") for each in suspects])
-    if any(node.op == "QuantizeLinear" for node in other.graph.nodes):
-        bench = open_bench()
-        causes = diagnose(bench, bench.run(as_it_came(bench)), OF_PAIRS)
-        return pd.DataFrame([*found.values, *causes.values], columns=COLUMNS).astype(
-            {"gain": float}
-        )
-    return found
+def diagnose_parting(parting: Parting, baseline: Baseline, sqnr: float) -> pd.DataFrame:
+    """Return where a file that has `sqnr` dB parts from its original, if it does."""
+    suspects = parting_layers(parting, baseline, sqnr)
+    return _table([Finding(each, each.least_weight, each.advice, verdict="") for each in suspects])
+
+
+def diagnose_pairs(bench: Workbench) -> pd.DataFrame:
+    """Return what ails the pairs of a file, whose own calibration data is not known."""
+    return diagnose(bench, bench.run(as_it_came(bench)), OF_PAIRS)
 
 
 def _table(findings: list[Finding]) -> pd.DataFrame:

@@ -76,11 +76,11 @@ def _spike(parting: Parting, name: str) -> Iterator[str]:
     if layer := Layer.of(parting.original, parting.original.by_name[name]):
         peak, usual = np.abs(layer.weight).max(), np.sqrt(np.mean(np.square(layer.weight)))
         if peak > _SPIKE * usual:
-            yield f"Its largest weight is {peak / usual:.0f} times the usual one, which widens a step."
+            yield f"Its largest weight is {peak / usual:.0f} times the usual one."
 
 
 def _inner_fall(parting: Parting, owner: str) -> str | None:
-    """Return the node in a subgraph of `owner` at which the SQNR falls furthest below any before."""
+    """Return the node in a subgraph of `owner` at which the error grows most."""
     graph, table = parting.original, parting.table
     paths = graph.subgraphs.get(owner, ())
     inside = table[

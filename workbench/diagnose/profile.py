@@ -12,9 +12,6 @@ from workbench.graph.operators import MOVES, POOLS, QDQ
 from workbench.graph.patterns import skip_operand
 from workbench.result import Result
 
-#: The reasons of float kernels that only assist their node.
-_ASSISTING = "it (converts|changes|rescales|keeps its|dequantizes)"
-
 
 @dataclass(frozen=True)
 class Profile:
@@ -33,7 +30,7 @@ class Profile:
         """The float kernels that do a node's own work."""
         kernels = self.result.kernels
         own = kernels.node.isin(self.result.plan.graph.by_name.keys() - self.integer)
-        return kernels[own & ~kernels.reason.str.match(_ASSISTING)]
+        return kernels[own & ~kernels.reason.str.startswith("it dequantizes")]
 
     @cached_property
     def conversions(self) -> pd.DataFrame:
@@ -85,7 +82,7 @@ class Profile:
     def ms(self, nodes: Collection[str]) -> float:
         """Return the time that these nodes take, without the conversions around them."""
         kernels = self.result.kernels
-        return float(kernels.ms[kernels.node.isin(nodes) & ~kernels.kernel.isin(QDQ)].sum())
+        return float(kernels.ms[kernels.serves.isin(nodes) & ~kernels.kernel.isin(QDQ)].sum())
 
     def converting_ms(self, nodes: Collection[str]) -> float:
         """Return these float nodes' part of the time that all conversions take."""

@@ -17,10 +17,11 @@ from workbench.diagnose.sensitivity import keeping_float
 from workbench.errors import WorkbenchError
 from workbench.measure.accuracy import LEAST_SAMPLES, Accuracy
 from workbench.measure.gates import Gates, no_drop_in
+from workbench.measure.outputs.figures import AGREEMENT, TOP_1, TOP_5
 from workbench.progress import Cancelled, relaying
 from workbench.recipe import Recipe
 from workbench.result import Result
-from workbench.setting import Search
+from workbench.setting import Ending, Search
 from workbench.trials import trial_table
 
 if TYPE_CHECKING:
@@ -62,36 +63,42 @@ _MARGIN = 3
 
 def tune(bench: Workbench, recipe: Recipe, budget: Gates, time_limit: float) -> Result:
     """Search from a recipe. If time runs out, or on an interrupt, return the best so far."""
-    start = _starting_point(bench, recipe, budget, time_limit)
-    judge: Judge | None = None
-    checked, ending = None, "and was stopped early"
-    with suppress(Cancelled, KeyboardInterrupt):
-        judge, needed = _judge(bench, start, budget, time_limit)
-        if judge is None:
-            return _concluded(
-                Result(bench, _in_float(start)),
-                Search(budget, time_limit, _too_few(budget, needed), False, trial_table({})),
-            )
-        with _within((1 - _CHECKING) * time_limit, judge):
-            _search(judge, start)
-            ending = ""
-    trials = list(judge.trials.values()) if judge else []
-    with suppress(Cancelled, KeyboardInterrupt):
-        checked = judge and judge.check()
+    start, began = _starting_point(bench, recipe, budget, time_limit), time.monotonic()
+    judge, needed = _judge(bench, start, budget, time_limit)
+    if judge is None:
+        words = _too_few(budget, needed)
+        search = Search(budget, time_limit, words, "too few samples", False, trial_table({}))
+        return _concluded(Result(bench, _in_float(start)), search)
 
-    made = ", ".join(filter(None, [f"{len(trials)} trials", ending]))
-    table = trial_table({trial.recipe: (trial.accuracy, trial.latency) for trial in trials})
-    if judge and checked:
+    ending: Ending = "finished"
+    deadline, checked = began + (1 - _CHECKING) * time_limit, None
+    try:
+        with _within(began, deadline, judge):
+            _search(judge, start)
+    except (Cancelled, KeyboardInterrupt):
+        ending = "time limit" if time.monotonic() > deadline else "interrupt"
+    with suppress(Cancelled, KeyboardInterrupt):
+        checked = judge.check()
+        with _within(began, began + time_limit, judge):
+            for trial in judge.finalists if ending == "finished" else ():
+                _ = bench.run(trial.recipe).verdict  # on all the data, for `bench.trials`
+
+    made = f"{len(judge.trials)} trials{'' if ending == 'finished' else ', and was stopped early'}"
+    if checked:
         best, accuracy = checked
         result = Result(bench, best.recipe, latency=None if judge.held_out else best.latency)
         words = f"tune made {made}. {_checked(budget, accuracy, judge.held_out)}"
     else:
         result = Result(bench, _in_float(start))
         reason = "nothing quantized that it tried both kept the budget and was measurably faster"
-        if judge and judge.finalists:
-            reason = "what kept the budget in the search did not on the samples kept for a check"
+        if judge.finalists:
+            reason = (
+                "what kept the budget in the search did not pass on the samples kept for a check"
+            )
         words = f"tune returns the prepared float model: {reason}. It made {made}."
-    return _concluded(result, Search(budget, time_limit, words, bool(checked) or not ending, table))
+    table = trial_table({t.recipe: (t.accuracy, t.latency) for t in judge.trials.values()})
+    decided = bool(checked) or ending == "finished"
+    return _concluded(result, Search(budget, time_limit, words, ending, decided, table))
 
 
 def _starting_point(bench: Workbench, recipe: Recipe, budget: Gates, time_limit: float) -> Recipe:
@@ -111,14 +118,14 @@ def _judge(
     bench: Workbench, start: Recipe, budget: Gates, seconds: float
 ) -> tuple[Judge | None, int]:
     """Return a judge, unless the check would have fewer samples than it needs, and that number."""
-    baseline, needed = bench.setting.baseline, LEAST_SAMPLES
+    baseline, needed = bench.setting.baseline, 1
     if budget.max_drop is not None:
         scoring = baseline.scoring
         figure = scoring.own.figure if scoring.own else scoring.lead[1]
         if problem := no_drop_in(figure):
             raise WorkbenchError(problem)
-        if figure.share:
-            needed = max(needed, math.ceil(1 / max(budget.max_drop, 1 / _MOST_NEEDED)))
+        steps = math.ceil(1 / max(budget.max_drop, 1 / _MOST_NEEDED))
+        needed = max(LEAST_SAMPLES, steps if figure in (TOP_1, TOP_5, AGREEMENT) else 0)
     assert bench.calibration is not None
     data = split(bench.calibration, baseline.samples, in_order=bool(baseline.conditions.state))
     if data is None or sum(data.check.sizes) < needed:
@@ -128,7 +135,7 @@ def _judge(
 
 def _too_few(budget: Gates, needed: int) -> str:
     return (
-        f"tune returns the prepared float model: there are too few samples to establish {budget}. "
+        f"tune quantizes nothing: there are too few samples to establish {budget}. "
         f"That takes {2 * needed} that calibration has not seen, half of them for a check."
     )
 
@@ -157,9 +164,9 @@ def _in_float(recipe: Recipe) -> Recipe:
 
 
 @contextmanager
-def _within(seconds: float, judge: Judge) -> Iterator[None]:
-    """Show the work inside as one bar over the time limit, and stop it at that limit."""
-    start = time.monotonic()
+def _within(start: float, deadline: float, judge: Judge) -> Iterator[None]:
+    """Show the work inside as one bar over the time that it has, and stop it at the deadline."""
+    seconds = deadline - start
 
     def relay(label: str, done: int, total: int) -> tuple[str, int, int]:
         if (spent := time.monotonic() - start) > seconds:

@@ -1,8 +1,8 @@
 """Giving random operators the same noise in every model, runtime and run.
 
-A seed would not do: a kernel's generator goes on from one run to the next, so the noise would depend
-on the order of the feeds, and on the lengths of all the earlier ones. Each operator reads a fixed
-table instead, from a start of its own.
+A seed would not do: a kernel's generator goes on from one run to the next, so the noise would
+depend on the order of the feeds, and on the lengths of all the earlier ones. Each operator reads a
+fixed table instead, from a start of its own.
 """
 
 from dataclasses import replace

@@ -95,8 +95,8 @@ def _scan_over_batch(scan: onnx.NodeProto) -> None:
     inner.attribute.extend(scan.attribute)
     for attribute in inner.attribute:
         attribute.name = attribute.name.replace("directions", "scan_input_directions")
-    ends = (list(map(helper.make_empty_tensor_value_info, names)) for names in (rows, results))
-    body = helper.make_graph([inner], "batch", *ends)
+    given, made = (list(map(helper.make_empty_tensor_value_info, each)) for each in (rows, results))
+    body = helper.make_graph([inner], "batch", given, made)
     scan.CopyFrom(
         helper.make_node(
             "Scan", inputs, scan.output, scan.name, body=body, num_scan_inputs=len(inputs)

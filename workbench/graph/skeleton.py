@@ -20,7 +20,7 @@ class _ExternalData:
     files: set[Path] = field(default_factory=set)
 
     def values(self, tensor: ir.TensorProtocol) -> Array:
-        """Return a tensor's values. onnx-ir maps external data, and refuses any outside `folder`."""
+        """Return a tensor's values. onnx-ir maps external data, and refuses any from outside."""
         if not isinstance(tensor, ir.ExternalTensor):
             return np.asarray(tensor.numpy())
         if self.folder is None:
@@ -35,7 +35,8 @@ class _ExternalData:
         except (OSError, ValueError) as error:
             raise WorkbenchError(
                 f"Cannot read the external data {str(tensor.location)!r} of {tensor.name!r}. It "
-                f"must be a whole, ordinary file inside the model's folder, {self.folder}. ({error})"
+                f"must be a whole, ordinary file inside the model's folder, {self.folder}. "
+                f"({error})"
             ) from error
 
 

@@ -56,8 +56,8 @@ def written(figure: Figure, estimate: Estimate) -> str:
     """Put a figure with its interval into words."""
     value, low, high = map(figure.write, estimate)
     if estimate.value == math.inf and figure.higher_is_better:
-        return f"{figure.name} exact"
-    return f"{figure.name} {value}{figure.unit} ({low} to {high})"
+        return f"{figure.title} exact"
+    return f"{figure.title} {value}{figure.unit} ({low} to {high})"
 
 
 @dataclass(frozen=True)
@@ -173,7 +173,9 @@ class Accuracy:
             few = ", from too few samples" * (self.samples < LEAST_SAMPLES)
             text = written(self.figure, self.estimate) + few
         else:
-            text = f"{self.metric} {self.format(self.reference)} → {self.format(self.quantized)}"
+            text = (
+                f"{self.figure.title} {self.format(self.reference)} → {self.format(self.quantized)}"
+            )
             text += f" ({self.change})"
         if np.isfinite(self.worst_sqnr) and self.figure is not SQNR:
             margin = (self.sqnr_interval[1] - self.sqnr_interval[0]) / 2

@@ -87,7 +87,7 @@ class Evaluator:
             for index, (example, actual, counts) in zip(feeds, results, strict=True):
                 ledger.add(index, example, counts)
                 held += [(example.outputs, actual)] if scoring.own else []
-            yield ledger.accuracy(scoring.own and self._own(scoring.own, held), simulated)
+            yield ledger.accuracy(self._own(scoring.own, held) if scoring.own else None, simulated)
             done, count = count, count * _GROWTH
 
     @cached_property

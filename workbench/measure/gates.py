@@ -9,6 +9,7 @@ import numpy as np
 from workbench.errors import WorkbenchError
 from workbench.measure.accuracy import Accuracy
 from workbench.measure.latency import Latency
+from workbench.measure.measurement import Measurement
 from workbench.measure.outputs.figures import Figure
 
 
@@ -30,12 +31,22 @@ class Gates:
                 raise WorkbenchError(f"Expected a {name} of 0 or more, not {value}.")
 
     def __bool__(self) -> bool:
-        return self != Gates()
+        return any(value is not None for value in vars(self).values())
 
     def __str__(self) -> str:
         forms = "a drop of at most {:g}", "at least {:g} dB", "a speed-up of at least {:g}×"
         limits = zip(forms, (self.max_drop, self.min_sqnr, self.min_speedup), strict=True)
         return " and ".join(form.format(limit) for form, limit in limits if limit is not None)
+
+    def failures(self, model: Measurement) -> list[str]:
+        """Say why a model is not accepted. Even with no gates, a float model at chance is not."""
+        if not model.measurable:
+            return ["No gate can be established without data."] * bool(self)
+        accuracy = model.accuracy
+        verdict = model.judge(accuracy)
+        if verdict.status == "unknown" and (self or accuracy.chance is not None):
+            return [f"Nothing can be established. {verdict.reasons[0]}"]
+        return list(self.missed(accuracy, None if self.min_speedup is None else model.latency))
 
     def missed(self, accuracy: Accuracy, latency: Latency | None = None) -> Iterator[str]:
         """Say which gates are missed, or cannot be established."""

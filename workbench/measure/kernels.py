@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import pandas as pd
 
 from workbench.graph.graph import Graph, Node
-from workbench.graph.operators import CLAMPS, GATED, MOVES, QDQ, WEIGHTED
+from workbench.graph.operators import CLAMPS, GATED, QDQ, WEIGHTED
 from workbench.graph.patterns import skip_operand, source
 from workbench.passes.base import BasePass
 from workbench.passes.pipeline import Applied
@@ -14,7 +14,8 @@ from workbench.plan.plan import Form, Plan
 from workbench.targets.base import Kernel
 
 _CONVERSIONS = QDQ | {"Reorder", "ReorderInput", "ReorderOutput", "Transpose"}
-_COLUMNS = ["node", "kernel", "integer", "ms", "reason", "op"]
+_COLUMNS = ["node", "kernel", "integer", "ms", "reason", "op", "serves"]
+_ASSISTING = "it converts", "it changes", "it rescales", "it keeps its"
 _LAYER = re.compile("ConvTranspose|Conv(?!ert)|Gemm|MatMul")
 
 
@@ -42,7 +43,7 @@ def kernel_table(
         else:
             reason = _why_float(plan, node, kernel.kernel, decided.get(node.name), off)
         name, op = (node.name, node.op) if node else ("", "")
-        rows.append((name, kernel.kernel, kernel.integer, kernel.ms, reason, op))
+        rows.append(_row(kernel._replace(node=name, reason=reason), op))
     return pd.DataFrame(rows, columns=_COLUMNS)
 
 
@@ -54,15 +55,20 @@ def file_kernel_table(kernels: Iterable[Kernel], graph: Graph) -> pd.DataFrame:
         op = layer[0] if layer else "MatMul" if kernel.kernel == "FullyConnected" else ""
         op = op or (graph.by_name[kernel.node].op if kernel.node else "")
         reason = kernel.reason
-        if (
-            kernel.kernel in _CONVERSIONS | {"Cast", "DynamicQuantizeLinear"}
-            and kernel.kernel not in MOVES
+        if kernel.kernel in QDQ | {"DynamicQuantizeLinear"} or (
+            kernel.kernel in _CONVERSIONS and kernel.kernel != op
         ):
             reason = "it converts between types or layouts"
         elif kernel.kernel == "MatMulNBits" and not kernel.integer:
             reason = "only its weights are quantized"
-        rows.append((kernel.node, kernel.kernel, kernel.integer, kernel.ms, reason, op))
+        rows.append(_row(kernel._replace(reason=reason), op))
     return pd.DataFrame(rows, columns=_COLUMNS)
+
+
+def _row(kernel: Kernel, op: str) -> tuple[object, ...]:
+    """A kernel that only serves a node is not that node's, so that a node's name finds its own."""
+    node, op = ("", "") if kernel.reason.startswith(_ASSISTING) else (kernel.node, op)
+    return node, kernel.kernel, kernel.integer, kernel.ms, kernel.reason, op, kernel.node
 
 
 def _fused_layer(plan: Plan, node: Node) -> Node:

@@ -149,7 +149,7 @@ def _rounds(runners: Sequence[Runner], feeds: Feeds, seconds: float) -> Iterator
 def latency_stages(
     runners: Sequence[Runner], feeds: Feeds, seconds: float = 1.0
 ) -> Iterator[Latency]:
-    """Time the float model, any prepared one, and the last. Slow ones yield a first estimate too."""
+    """Time the float model, any prepared one, and the last. Slow ones yield a first estimate."""
     rounds = []
     for times in _rounds(runners, feeds, seconds):
         rounds.append(times)

@@ -64,19 +64,25 @@ class Measurement(ABC):
         return self.baseline.evaluation is not None
 
     @property
+    def on_calibration_data(self) -> bool:
+        """Whether it is measured on the very samples that it was made from."""
+        return False
+
+    @property
     def verdict(self) -> Verdict:
         """Whether the model can be used, why, and whether it is faster than float."""
         if not self.measurable:
             return Verdict("unknown", ["There is no data to measure on."])
-        return replace(self.judge(self.accuracy), speed=self.latency and self.latency.speed)
+        return self.judge(self.accuracy, self.latency)
 
-    def judge(self, accuracy: Accuracy) -> Verdict:
-        """Return the verdict on the accuracy alone, or on an estimate of it."""
-        return judge(accuracy, self.baseline.flaws(accuracy))
+    def judge(self, accuracy: Accuracy, latency: Latency | None = None) -> Verdict:
+        """Return the verdict on an accuracy, or on an estimate of it."""
+        verdict = judge(accuracy, self.baseline.flaws(accuracy))
+        return replace(verdict, speed=latency.speed if latency else None)
 
     @property
     def warnings(self) -> list[str]:
-        """What needs attention. To tell whether the model is damaged, this measures its accuracy."""
+        """What needs attention. That includes damage, so this measures the accuracy."""
         if not self.measurable:
             return list(self.notes)
         try:

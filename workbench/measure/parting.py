@@ -100,7 +100,7 @@ class Parting:
         return pd.DataFrame(rows, columns=COLUMNS)
 
     def node_of(self, tensor: str) -> str:
-        """Return the layer whose result a tensor is, past its bias and its clamp, or else its maker."""
+        """Return the layer whose result a tensor is, past its bias and clamp, or else its maker."""
         graph = self.original
         node = maker = graph.nodes[graph.position[tensor]]
         while node.op not in WEIGHTED:
@@ -111,7 +111,7 @@ class Parting:
         return node.name
 
     def effects(self, tensors: Sequence[str]) -> dict[str, Runner]:
-        """Return, for each tensor, the original with the other graph's error there and nowhere else."""
+        """Return, for each tensor, the original with the other graph's error there alone."""
         graph, names = self.original, self.original.names()
         errors = {tensor: names.fresh("error") for tensor in tensors}
         plain = {tensor: names.fresh("plain") for tensor in tensors}
@@ -184,7 +184,7 @@ def _with_types(graph: Graph) -> Graph:
 
 
 def _floats(graph: Graph) -> list[str]:
-    """Return the float tensors that depend on the values fed. A subgraph shows only its float32."""
+    """Return the float tensors that depend on the values fed. A subgraph shows only float32."""
     return [
         tensor
         for tensor in graph.position

@@ -17,7 +17,11 @@ _LENGTH = 0.1, 0.33
 #: In dB: the error is nearly all that tells one sample's values from another's.
 _DROWNED = 3
 _MOST_REASONS = 4
-_SPEEDS = {"faster": "faster than", "same": "as fast as", "slower": "slower than"}
+SPEEDS = {
+    "faster": "and faster than float",
+    "same": "and no faster than the best float model",
+    "slower": "and slower than the best float model",
+}
 
 
 class Flaw(NamedTuple):
@@ -38,7 +42,7 @@ class Verdict:
 
     @property
     def headline(self) -> str:
-        return f"{self.status}, and {_SPEEDS[self.speed]} float" if self.speed else self.status
+        return f"{self.status}, {SPEEDS[self.speed]}" if self.speed else self.status
 
     def __str__(self) -> str:
         return " ".join([f"{self.headline}.", *self.reasons])
@@ -51,21 +55,18 @@ def judge(accuracy: Accuracy, doubts: Sequence[Flaw] = ()) -> Verdict:
     flaws.sort(key=lambda flaw: flaw.status != "damaged")
     reasons = [flaw.reason for flaw in (*unknowns, *flaws[:_MOST_REASONS])]
     if more := flaws[_MOST_REASONS:]:
-        reasons.append(
-            f"There {'is 1 more flaw' if len(more) == 1 else f'are {len(more)} more flaws'} of this kind."
-        )
+        reasons.append(f"The outputs have {len(more)} more of such flaws.")
     if not reasons:
         return Verdict("good", [_praise(accuracy)])
     return Verdict((unknowns or flaws)[0].status, reasons)
 
 
 def harms(accuracy: Accuracy) -> Iterator[Flaw]:
-    """Yield what the measurements hold against a model: its metric, and then each output's worst."""
+    """Yield what the measurements hold against a model: its metric, and then its outputs."""
     if not accuracy.against_float and accuracy.chance is None:
         yield from _of_metric(accuracy)
     for each in sorted(accuracy.by_output, key=lambda each: each.sqnr or each.estimate):
-        if found := list(_of_output(each)):
-            yield min(found, key=lambda flaw: flaw.status != "damaged")
+        yield from _of_output(each)
 
 
 def _unknowns(accuracy: Accuracy) -> Iterator[Flaw]:

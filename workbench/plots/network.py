@@ -5,6 +5,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from workbench.measure.measurement import Measurement
 from workbench.measure.snapshot import STEP_DEPTH
 from workbench.plots.canvas import (
     BLUE,
@@ -68,12 +69,17 @@ def _steps(axes: Axes, frame: pd.DataFrame, by: str) -> None:
     legend(axes)
 
 
-def layers(result: Result | pd.DataFrame) -> Figure:
+def layers(result: Measurement | pd.DataFrame) -> Figure:
     """Draw the error that each tensor adds, the error so far, and how much is clipped."""
     title, frame = "Error along the network", table(result, "layers")
     if frame.empty:
         return notice(title, "No tensor is quantized, so there is no error to follow.")
-    figure, (error, clipped) = canvas(title, 5.9, rows=2, sharex=True, height_ratios=(3, 1))
+    if "clipped" in frame:
+        figure, panels = canvas(title, 5.9, rows=2, sharex=True, height_ratios=(3, 1))
+        _clipped(panels[1], frame)
+    else:  # two files as they are have no ranges to clip at
+        figure, panels = canvas(title, 4.6)
+    error = panels[0]
     local, cumulative = (frame[name].astype(float) for name in ("local_sqnr", "cumulative_sqnr"))
     worst = local[np.isfinite(local)].nsmallest(NOTABLE)
     top = max([CEILING, *(worst + 20)])
@@ -87,16 +93,18 @@ def layers(result: Result | pd.DataFrame) -> Figure:
     error.set_ylabel("SQNR (dB), higher is better")
     grid(error.yaxis)
     legend(error)
-
-    clipped.bar(frame.index, frame["clipped"].fillna(0), color=ORANGE)
-    clipped.set_ylabel("values clipped")
-    clipped.set_ylim(0, max(clipped.get_ylim()[1], 1e-4))
-    clipped.yaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
-    name_columns(clipped, list(frame["tensor"]), worst.index)
+    name_columns(panels[-1], list(frame["tensor"]), worst.index)
     return figure
 
 
-def kernels(result: Result | pd.DataFrame) -> Figure:
+def _clipped(axes: Axes, frame: pd.DataFrame) -> None:
+    axes.bar(frame.index, frame["clipped"].fillna(0), color=ORANGE)
+    axes.set_ylabel("values clipped")
+    axes.set_ylim(0, max(axes.get_ylim()[1], 1e-4))
+    axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
+
+
+def kernels(result: Measurement | pd.DataFrame) -> Figure:
     """Draw where the runtime's time goes, integer against float: by kernel, and by node."""
     title, frame = "Time by kernel", table(result, "kernels")
     if frame.empty or not frame["ms"].gt(0).any():
@@ -108,7 +116,7 @@ def kernels(result: Result | pd.DataFrame) -> Figure:
     rows = min(BARS, len(frame))
     figure, (by_kernel, by_node) = canvas(title, 1.4 + 0.22 * rows, columns=2)
     _bars(by_kernel, totals, "name", "kernels", rows)
-    _bars(by_node, frame, "node", "nodes", rows)
+    _bars(by_node, frame, "serves" if "serves" in frame else "node", "nodes", rows)
     legend(by_node)
     return figure
 

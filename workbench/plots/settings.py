@@ -63,7 +63,7 @@ def tradeoff(results: Iterable[Result] | Mapping[str, Result] | pd.DataFrame) ->
         )
         frame = trial_table({name: (r.accuracy, r.latency) for name, r in named.items()})
         for result in named.values():
-            metric, reference = short(result.accuracy.metric), result.accuracy.reference
+            metric, reference = short(result.accuracy.figure.title), result.accuracy.reference
     if frame["speedup"].isna().all():
         return notice(title, "No setting has been timed.")
 
@@ -83,7 +83,7 @@ def tradeoff(results: Iterable[Result] | Mapping[str, Result] | pd.DataFrame) ->
     _front(by_sqnr, frame, "sqnr", "sqnr_pareto", keyed)
     by_metric.set_ylabel(metric, parse_math=False)
     by_sqnr.set_ylabel("SQNR of the worst output (dB)")
-    if reference is not None:
+    if reference is not None and np.isfinite(reference):
         by_metric.axhline(reference, color="black", linewidth=0.8, linestyle=":")
     legend(by_sqnr)
     figure.supxlabel(
@@ -97,6 +97,9 @@ def _front(axes: Axes, frame: pd.DataFrame, column: str, on_front: str, keyed: l
     x, y = frame["speedup"], frame[column]
     front = frame[frame[on_front]].sort_values("speedup").index
     axes.axvline(1, color="black", linewidth=0.8, linestyle=":", label="float model")
+    if len(frame):
+        prepared = frame["preparing_speedup"].median()
+        axes.axvline(prepared, color=GREY, linewidth=0.8, linestyle="--", label="prepared float")
     axes.hlines(y, frame["speedup_low"], frame["speedup_high"], color="#BBBBBB", linewidth=1)
     axes.vlines(x, frame[f"{column}_low"], frame[f"{column}_high"], color="#BBBBBB", linewidth=1)
     axes.plot(x.drop(front), y.drop(front), "o", color=GREY, mfc="white", ms=5, label="beaten")

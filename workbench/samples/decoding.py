@@ -27,7 +27,7 @@ def decoded(file: Path, mode: str, white: float | None) -> Image.Image:
 
 
 def _white_of(file: Path, values: np.ndarray, floats: bool) -> int:
-    """Return the white of a 32-bit file, which does not state one, where its values leave no doubt."""
+    """Return the white of a 32-bit file, which states none, where its values leave no doubt."""
     low, high = values.min(), values.max()
     if low >= 0 and floats and high <= 1:
         return 1

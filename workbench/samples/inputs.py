@@ -46,11 +46,15 @@ class Input:
                 return candidate
         return shape
 
+    @property
+    def written_shape(self) -> str:
+        sizes = ("?" if size in (None, "", -1) else str(size) for size in self.shape or ())
+        return "any shape" if self.shape is None else f"[{' '.join(', '.join(sizes).split())}]"
+
     def wrong_shape(self, shape: Shape) -> WorkbenchError:
         """Return the error for a shape that does not fit, with its likely cause."""
-        sizes = ("?" if size in (None, "", -1) else str(size) for size in self.shape or ())
         message = (
-            f"input {self.name!r} has shape {shape}, but the model takes [{', '.join(sizes)}]."
+            f"input {self.name!r} has shape {shape}, but the model takes {self.written_shape}."
         )
         if len(shape) >= 3:
             *lead, a, b, c = shape

@@ -95,12 +95,15 @@ def _keyed_by(
             problem = f"no row, or several, for {listed(lacking)}" if lacking else "no folders"
             raise WorkbenchError(f"{table.path} has {problem}. Name each file once, by its path.")
     counter = table.named(_COUNTERS) if len(columns) == 1 else None
-    if counter is not None and _counts_rows(table, counter, in_any_order=True):
-        if not _counts_rows(table, counter):
-            raise WorkbenchError(
-                f"{table.path} is not sorted by {table.names[counter]!r}, so it is unclear which "
-                "order the samples have. Sort it, or drop that column."
-            )
+    if (
+        counter is not None
+        and _counts_rows(table, counter, in_any_order=True)
+        and not _counts_rows(table, counter)
+    ):
+        raise WorkbenchError(
+            f"{table.path} is not sorted by {table.names[counter]!r}, so it is unclear which "
+            "order the samples have. Sort it, or drop that column."
+        )
     return None, slice(None)
 
 

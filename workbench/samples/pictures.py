@@ -203,8 +203,8 @@ class Images:
             height, width = size or (self.resize, self.resize)
             if height > down or width > across:
                 raise WorkbenchError(
-                    f"resize={self.resize} leaves a picture of {down} × {across}, too small to crop "
-                    f"{height} × {width} from. Raise resize, or leave it out to stretch pictures."
+                    f"resize={self.resize} leaves a picture of {down} × {across}, too small to "
+                    f"crop {height} × {width} from. Raise it, or leave it out to stretch pictures."
                 )
             picture = picture.resize((across, down), Image.Resampling.BILINEAR)
             left, top = round((picture.width - width) / 2), round((picture.height - height) / 2)

@@ -18,6 +18,7 @@ from workbench.samples.labels import as_labels
 from workbench.samples.tables import number, read_table, read_text
 
 _TEXT_COLUMNS = ("text", "texts", "sentence", "sentences", "prompt", "review", "content")
+_HUB_NAME = re.compile(r"\w[\w.-]*(/[\w.-]+)?(?<!\.json)")
 #: Where a text ends if neither the model nor the tokenizer says: at most encoders' last position.
 _LONGEST = 512
 #: What each input of a model takes, by a word in its name. The first that fits counts.
@@ -58,8 +59,12 @@ def texts(
         raise WorkbenchError(f"max_length must be a number of tokens, not {max_length!r}.")
     description = f"texts in {files[0]}" if files else "texts"
     if isinstance(tokenizer, str | os.PathLike):
-        files.append(_tokenizer_file(tokenizer))
-        tokenizer = _from_json(read_text(files[-1]), str(files[-1]))
+        path = located(tokenizer)
+        if path.exists() or not (isinstance(tokenizer, str) and _HUB_NAME.fullmatch(tokenizer)):
+            files.append(path / "tokenizer.json" if path.is_dir() else path)
+            tokenizer = _from_json(read_text(files[-1]), str(files[-1]))
+        else:
+            tokenizer = _from_hub(tokenizer)
     elif hasattr(fast := getattr(tokenizer, "backend_tokenizer", tokenizer), "to_str"):
         tokenizer = _from_json(fast.to_str(), "The tokenizer")
     elif not callable(tokenizer):
@@ -111,7 +116,7 @@ class Texts:
             return
         tokenizer = _from_json(self.tokenizer.to_str(), "The tokenizer")
         tokenizer.enable_truncation(**(tokenizer.truncation or {}) | {"max_length": most})
-        padding = tokenizer.padding or {"pad_id": _pad_id(tokenizer)}
+        padding: dict[str, Any] = tokenizer.padding or {"pad_id": _pad_id(tokenizer)}
         if length or (padding.get("length") or 0) > most:
             tokenizer.enable_padding(**padding | {"length": length or most})
         for found in map(tokenizer.encode, self.strings):
@@ -182,18 +187,14 @@ def _from_json_lines(path: Path, lines: list[tuple[int, str]]) -> tuple[list[str
     return strings, as_labels(labels) if labels else None
 
 
-def _tokenizer_file(given: StrPath) -> Path:
-    path = located(given)
-    named = isinstance(given, str) and re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", given)
-    if path.exists() or not named or path.suffix == ".json":
-        return path / "tokenizer.json" if path.is_dir() else path
-    from huggingface_hub import hf_hub_download
+def _from_hub(name: str) -> Any:
+    from tokenizers import Tokenizer
 
     try:
-        return Path(hf_hub_download(str(given), "tokenizer.json"))
+        return Tokenizer.from_pretrained(name)
     except Exception as error:  # the hub's errors have no common base
         raise WorkbenchError(
-            f"{given} is no file here, and its tokenizer.json did not come from the hub: {error}"
+            f"{name} is no file here, and its tokenizer.json did not come from the hub: {error}"
         ) from error
 
 

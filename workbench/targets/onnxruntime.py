@@ -22,7 +22,7 @@ _KERNELS = WEIGHTED | POOLS | ELEMENTWISE | MOVES | {"Softmax", "Where"}
 _INTEGER = re.compile(r"QLinear.*|QGemm|QAttention|.*Integer.*|DynamicQuantize(MatMul|LSTM)")
 _ON_CODES = MOVES | {"Concat", "NhwcMaxPool"}
 _PROFILED_RUNS = 9
-#: The `accuracy_level` at which the kernel for blocks of weights rounds its input, and not otherwise.
+#: The `accuracy_level` at which the kernel for blocks of weights computes in integers.
 _ROUNDS_TO_INT8 = 4
 
 

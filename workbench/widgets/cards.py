@@ -3,12 +3,14 @@
 import base64
 import time
 from collections.abc import Callable
+from functools import cache
 
 import jinja2
-import pandas as pd
 
 from workbench.errors import WorkbenchError
-from workbench.measure.accuracy import Accuracy
+from workbench.measure.accuracy import LEAST_SAMPLES, Accuracy
+from workbench.measure.measurement import Measurement
+from workbench.measure.verdict import Verdict
 from workbench.recipe import Recipe
 from workbench.result import Result, Step
 from workbench.widgets import wording
@@ -28,20 +30,23 @@ TEMPLATES = jinja2.Environment(
 )
 
 
-def result_html(result: Result, title: str = "Result", measure: bool = True) -> str:
-    """Return a result's figures, its kernels' times, and what each pass did."""
-    measurable = result.setting.evaluation is not None
+def result_html(result: Measurement, title: str = "Result", measure: bool = True) -> str:
+    """Return a result's verdict and figures, its kernels' times, and what each pass did."""
+    measure, estimate = measure and result.measurable, cache(_estimate)
+    steps, origin = [], ""
+    if isinstance(result, Result):
+        steps = [(step, tally(step)) for step in result.steps.values() if len(step.changes)]
+        changed = wording.recipe_change(Recipe(result.recipe.target), result.recipe)
+        origin = f", with {changed or 'the default recipe'}"
     return _render(
         "result.html",
         title=title,
-        target=result.target.title,
-        headlines=headlines(result, _estimate)
-        if measure and measurable
-        else [wording.size_headline(result)],
-        strip=_strip(result.kernels) if measure and measurable else None,
-        steps=[(step, tally(step)) for step in result.steps.values() if len(step.changes)],
-        changed=wording.recipe_change(Recipe(result.recipe.target), result.recipe),
-        warnings=result.warnings,
+        origin=f"for {result.target.title}{origin}",
+        verdict=verdict_on(result, estimate) if measure or not result.measurable else None,
+        headlines=headlines(result, estimate) if measure else [wording.size_headline(result)],
+        strip=_strip(result) if measure else None,
+        steps=steps,
+        warnings=result.notes,
     )
 
 
@@ -55,7 +60,15 @@ def recipe_html(recipe: Recipe) -> str:
     return _render("recipe.html", recipe=recipe, passes=passes_of(recipe))
 
 
-def headlines(result: Result, accuracy: Callable[[Result], Accuracy]) -> list[Headline]:
+def verdict_on(result: Measurement, accuracy: Callable[[Measurement], Accuracy]) -> Verdict:
+    """Return the verdict, which is unknown if the result cannot be measured."""
+    try:
+        return result.judge(accuracy(result), result.latency)
+    except WorkbenchError as error:
+        return Verdict("unknown", [str(error)])
+
+
+def headlines(result: Measurement, accuracy: Callable[[Measurement], Accuracy]) -> list[Headline]:
     """Return the header's four figures. One that cannot be measured says why."""
     figures: dict[str, Callable[[], Headline]] = {
         "Accuracy": lambda: _counted(accuracy(result)),
@@ -81,17 +94,20 @@ def _counted(accuracy: Accuracy) -> Headline:
     return headline._replace(label=f"{headline.label}, {accuracy.samples} samples")
 
 
-def _estimate(result: Result) -> Accuracy:
+def _estimate(result: Measurement) -> Accuracy:
     deadline = time.monotonic() + _PATIENCE
-    for estimate in result.accuracy_stages():  # noqa: B007 - the last one is wanted
-        if time.monotonic() > deadline:
+    for estimate in result.accuracy_stages():
+        if time.monotonic() > deadline and estimate.samples >= LEAST_SAMPLES:
             break
     return estimate
 
 
-def _strip(kernels: pd.DataFrame) -> str | None:
+def _strip(result: Measurement) -> str | None:
     """Return a picture with a bar for each kernel's time, or None if none was timed."""
-    timed = kernels[kernels["ms"] > 0]
+    try:
+        timed = result.kernels[result.kernels["ms"] > 0]
+    except WorkbenchError:  # which the verdict tells of
+        return None
     bars = zip(timed["integer"], timed["ms"] / timed["ms"].max(), strict=True)
     return data_url(_render("strip.svg", bars=list(bars))) if len(timed) else None
 

@@ -51,8 +51,7 @@ class Cells:
         self._replaced.clear()
         WORKER.hold(False)
         for session in {widget._session for widget in shown}:
-            session.rest()
-            session.follow_bench()
+            session.cell_ended()
 
 
 def in_kernel() -> bool:

@@ -1,13 +1,17 @@
 """What the page can ask to have done."""
 
-from pathlib import Path
+from operator import attrgetter
 from typing import Any
 
 from workbench.errors import WorkbenchError
 from workbench.progress import Cancelled
 from workbench.recipe import Recipe
+from workbench.widgets.history import RecipeSession
 from workbench.widgets.session import Listener, Session, explain
 from workbench.widgets.worker import WORKER, Urgency
+
+_STOPPED = "Tuning was stopped before it had a result, so the setting stays."
+_WRITERS = {"model": "save", "recipe": "recipe.save", "report": "report"}
 
 
 class Commands:
@@ -15,6 +19,32 @@ class Commands:
 
     def __init__(self, session: Session, listener: Listener) -> None:
         self._session, self._listener = session, listener
+
+    def save(self, kind: str, path: str, replace: bool) -> None:
+        subject = self._session.subject
+
+        def write() -> None:
+            try:
+                result = subject.result
+                file = result.baseline.writable(path)
+                if file.exists() and not replace:
+                    return self._notice(f"{path} exists already.", failed=True, exists=True)
+                self._notice(f"Writing {path}…")
+                attrgetter(_WRITERS[kind])(result)(file)
+            except Exception as error:
+                return self._notice(explain(error), failed=True)
+            return self._notice(f"Saved {file.resolve()}", saved=True)
+
+        self._session.start(write, Urgency.COMPARE if kind == "report" else Urgency.DRAW)
+
+    def _notice(self, text: str, **flags: bool) -> None:
+        self._listener.post("notice", text=text, **flags)
+
+
+class RecipeCommands(Commands):
+    """The commands of a view that has a recipe to edit."""
+
+    _session: RecipeSession
 
     def switch(self, name: str, on: bool) -> None:
         self._session.edit(lambda recipe: recipe.enable(name) if on else recipe.disable(name))
@@ -54,26 +84,6 @@ class Commands:
     def pin(self, setting: int) -> None:
         self._session.pin(setting)
 
-    def save(self, kind: str, path: str, replace: bool) -> None:
-        bench, recipe, file = self._session.bench, self._session.recipe, Path(path).expanduser()
-
-        def write() -> None:
-            try:
-                if file.exists() and any(
-                    s.exists() and file.samefile(s) for s in bench.setting.sources
-                ):
-                    raise WorkbenchError(f"{path} is one of the inputs. Choose another name.")
-                if file.exists() and not replace:
-                    return self._notice(f"{path} exists already.", failed=True, exists=True)
-                self._notice(f"Writing {path}…")
-                result = bench.run(recipe)
-                {"model": result.save, "recipe": recipe.save, "report": result.report}[kind](file)
-            except Exception as error:
-                return self._notice(explain(error), failed=True)
-            return self._notice(f"Saved {file.resolve()}", saved=True)
-
-        self._session.start(write, Urgency.COMPARE if kind == "report" else Urgency.DRAW)
-
     def tune(self, **budget: float) -> None:
         session = self._session
 
@@ -81,12 +91,17 @@ class Commands:
             try:
                 best = session.bench.tune(**budget)
             except Cancelled:
-                self._notice("Tuning was stopped before it had a result.")
+                self._notice(_STOPPED)
             except Exception as error:
                 self._notice(explain(error), failed=True)
             else:
-                session.edit(lambda _: best.recipe)
-                self._notice(f"Tuning ended on this setting. {best.conclusion}")
+                if best.search and best.search.decided:
+                    session.edit(lambda _: best.recipe)
+                    self._notice(f"Tuning ended on this setting. {best.conclusion}")
+                elif best.search and best.search.ending == "too few samples":
+                    self._notice(f"The setting stays. {best.conclusion}", failed=True)
+                else:
+                    self._notice(_STOPPED)
             finally:
                 session.tuning = None
                 session.publish()
@@ -102,9 +117,6 @@ class Commands:
                 if job.finished:  # it had not begun
                     self._session.tuning = None
             self._session.publish()
-
-    def _notice(self, text: str, **flags: bool) -> None:
-        self._listener.post("notice", text=text, **flags)
 
 
 def _with(names: tuple[str, ...], name: str, present: bool) -> list[str]:

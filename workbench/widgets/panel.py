@@ -6,28 +6,22 @@ import anywidget
 import traitlets
 
 from workbench.bench import Workbench
+from workbench.compared import Compared
 from workbench.errors import WorkbenchError
 from workbench.recipe import Recipe
 from workbench.widgets import scripts
 from workbench.widgets.cells import CELLS, in_kernel
-from workbench.widgets.commands import Commands
-from workbench.widgets.session import Session
+from workbench.widgets.commands import Commands, RecipeCommands
+from workbench.widgets.history import RecipeSession
+from workbench.widgets.session import ComparisonSession, Session
 from workbench.widgets.state import state_of
 from workbench.widgets.still import Still
 from workbench.widgets.subscriptions import Subscriptions
 from workbench.widgets.topics import plain
 
 
-class Panel(anywidget.AnyWidget):
-    """A live view of a workbench.
-
-    Args:
-        bench: The workbench to show.
-        recipe: A recipe for this widget alone. Without it, it follows and edits `bench.recipe`.
-        step: The pass whose before and after are shown first.
-        node: The node that is selected first.
-        height: In pixels.
-    """
+class Widget(anywidget.AnyWidget):
+    """The front end, joined to a session."""
 
     _esm = scripts.script("widget.js")
     _css = scripts.styles()
@@ -37,28 +31,15 @@ class Panel(anywidget.AnyWidget):
     _height: ClassVar[int] = 560
     #: Whether it shows accuracy and latency.
     _measures: ClassVar[bool] = False
+    _understands: ClassVar[type[Commands]] = Commands
 
-    def __init__(
-        self,
-        bench: Workbench,
-        recipe: Recipe | None = None,
-        *,
-        step: str | None = None,
-        node: str | None = None,
-        height: int | None = None,
-    ) -> None:
-        if not isinstance(bench, Workbench) or not isinstance(recipe, Recipe | None):
-            raise WorkbenchError(
-                f"Expected a Workbench and perhaps a Recipe, not {bench!r} and {recipe!r}."
-            )
-        if step is not None:
-            step = (recipe or bench.recipe)[step].name
-        self._session = Session.of(bench) if recipe is None else Session(bench, recipe)
+    def __init__(self, session: Session, step: str | None = None, **options: Any) -> None:
+        self._session = session
         self._told: dict[str, Any] = {}
-        self._subscriptions = Subscriptions(self._session, self)
-        self._commands = Commands(self._session, self)
-        self._still = Still(self._session, step, self._measures)
-        options = {"step": step, "node": node, "height": height or self._height}
+        self._subscriptions = Subscriptions(session, self)
+        self._commands = self._understands(session, self)
+        self._still = Still(session, step, self._measures)
+        options |= {"step": step, "height": options.get("height") or self._height}
         super().__init__(_options={"panel": self._part, "still": self._still.name, **options})
         self.on_msg(self._receive)
 
@@ -122,19 +103,60 @@ class Panel(anywidget.AnyWidget):
         return {**data, "text/plain": repr(self), "text/html": picture}, metadata
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} of {self._session.bench.name}>"
+        return f"<{type(self).__name__} of {self._session.name}>"
+
+
+class ComparisonView(Widget):
+    """The figures, layers and findings of two files, which `wb.compare` shows in a cell."""
+
+    _part, _height, _measures = "comparison", 680, True
+
+    def __init__(self, compared: Compared) -> None:
+        super().__init__(ComparisonSession(compared))
+
+
+class Panel(Widget):
+    """A live view of a workbench.
+
+    Args:
+        bench: The workbench to show.
+        recipe: A recipe for this widget alone. Without it, it follows and edits `bench.recipe`.
+        step: The pass whose before and after are shown first.
+        node: The node that is selected first.
+        height: In pixels.
+    """
+
+    _understands = RecipeCommands
+
+    def __init__(
+        self,
+        bench: Workbench,
+        recipe: Recipe | None = None,
+        *,
+        step: str | None = None,
+        node: str | None = None,
+        height: int | None = None,
+    ) -> None:
+        if not isinstance(bench, Workbench) or not isinstance(recipe, Recipe | None):
+            raise WorkbenchError(
+                f"Expected a Workbench and perhaps a Recipe, not {bench!r} and {recipe!r}."
+            )
+        if step is not None:
+            step = (recipe or bench.recipe)[step].name
+        session = RecipeSession.of(bench) if recipe is None else RecipeSession(bench, recipe)
+        super().__init__(session, step, node=node, height=height)
 
 
 class View(Panel):
     """The whole interface, which a `Workbench` shows as the value of a cell."""
 
-    _part, _height, _measures = "view", 740, True
+    _part, _height, _measures = "view", 770, True
 
 
 class Passes(Panel):
     """The switches and options, with accuracy, latency and the chosen pass's changes."""
 
-    _part, _height, _measures = "passes", 720, True
+    _part, _height, _measures = "passes", 750, True
 
 
 class Graph(Panel):

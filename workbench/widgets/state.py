@@ -7,6 +7,7 @@ from typing import Any
 from workbench.passes.options import Option
 from workbench.recipe import Recipe
 from workbench.targets import targets
+from workbench.widgets.history import RecipeSession
 from workbench.widgets.session import Session
 from workbench.widgets.wording import recipe_change
 
@@ -21,19 +22,22 @@ _CONTROLS = {
 
 
 def state_of(session: Session) -> dict[str, Any]:
+    stem = re.sub(r"[^\w.-]+", "_", session.name)
+    files = {"report": f"{stem}.report.html"}
+    state = {"title": session.name, "setting": session.subject.number, "folder": str(Path.cwd())}
+    if isinstance(session, RecipeSession):
+        files = {"model": f"{stem}.int8.onnx", "recipe": f"{stem}.recipe.toml", **files}
+        return state | {"files": files} | _of_recipe(session, files["model"])
+    target = session.subject.result.target
+    return state | {"files": files, "target": target.name, "targets": [(target.name, target.title)]}
+
+
+def _of_recipe(session: RecipeSession, model_file: str) -> dict[str, Any]:
     recipe, previous = session.recipe, session.previous
-    stem = re.sub(r"[^\w.-]+", "_", session.bench.name)
-    files = {
-        "model": f"{stem}.int8.onnx",
-        "recipe": f"{stem}.recipe.toml",
-        "report": f"{stem}.report.html",
-    }
     return {
-        "title": session.bench.name,
         "target": recipe.target,
         "targets": [(name, target.title) for name, target in targets().items()],
         "passes": passes_of(recipe),
-        "setting": session.setting(recipe),
         "previous": previous and session.setting(previous),
         "change": previous and recipe_change(previous, recipe),
         "error": session.error,
@@ -43,13 +47,11 @@ def state_of(session: Session) -> dict[str, Any]:
         "pins": session.pins,
         "measured": session.trials,
         "tuning": session.tuning is not None,
-        "folder": str(Path.cwd()),
-        "files": files,
         "python": "\n".join(
             [
                 "import workbench as wb\n",
                 f"recipe = {recipe.to_python()}",
-                f"bench.run(recipe).save({files['model']!r})  # bench: this Workbench",
+                f"bench.run(recipe).save({model_file!r})  # bench: this Workbench",
             ]
         ),
     }

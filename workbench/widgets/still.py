@@ -10,10 +10,10 @@ from typing import Any
 
 from IPython.display import display
 
-from workbench.recipe import Recipe
+from workbench.result import Result
 from workbench.widgets.cards import result_html, step_html
 from workbench.widgets.cells import attended
-from workbench.widgets.session import Session, explain
+from workbench.widgets.session import Measured, Session, explain
 from workbench.widgets.worker import WORKER, Job, Urgency
 
 
@@ -24,29 +24,28 @@ class Still:
         self._session, self._step, self._measures = session, step, measures
         self._handle: Any = None
         self._job: Job | None = None
-        self._drawn: Recipe | None = None
+        self._drawn: Measured | None = None
 
     def html(self) -> str:
-        bench = self._session.bench
         try:
-            result = bench.run(self._session.recipe)
-            if self._step and self._step in result.steps and not self._measures:
-                return step_html(result.steps[self._step])
-            return result_html(result, title=bench.name, measure=self._measures)
+            result = self._session.subject.result
+            if isinstance(result, Result) and self._step in result.steps and not self._measures:
+                return step_html(result.steps[str(self._step)])
+            return result_html(result, title=self._session.name, measure=self._measures)
         except Exception as error:
             return f"<p>{escape(explain(error))}</p>"
 
     def show(self) -> None:
         """Put it in the running cell: finished, for a tool like nbconvert that will not wait."""
-        self._drawn = None if attended() else self._session.recipe
+        self._drawn = None if attended() else self._session.subject
         text = self.html() if self._drawn else "<p>Waiting for the kernel…</p>"
         self._handle = display(self._bundle(text), raw=True, display_id=self.name)  # type: ignore[no-untyped-call]
 
     def update(self) -> None:
         session = self._session
-        if self._handle and self._drawn != session.recipe and (session.ready or session.error):
+        if self._handle and self._drawn != session.subject and (session.ready or session.error):
             self.stop()
-            self._drawn = session.recipe
+            self._drawn = session.subject
             self._job = session.start(self._redraw, Urgency.COMPARE)
 
     def stop(self) -> None:

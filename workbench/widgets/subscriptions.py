@@ -7,8 +7,9 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from workbench.widgets.session import Listener, Session, explain
-from workbench.widgets.topics import TOPICS, Subject, WithBytes, plain
+from workbench.widgets.history import Subject
+from workbench.widgets.session import Listener, Measured, Session, explain
+from workbench.widgets.topics import TOPICS, WithBytes, plain
 from workbench.widgets.topics.diff import ALL, LAST
 from workbench.widgets.worker import WORKER, Job, Urgency
 
@@ -33,8 +34,8 @@ class Subscriptions:
         """Start the work that is wanted now, and stop what no longer is."""
         session = self._session
         with session.lock:
-            number, subject = session.setting(session.recipe), Subject(session, session.recipe)
-            wanted = [(number, key) for key in self._keys if session.ready]
+            subject = session.subject
+            wanted = [(subject.number, key) for key in self._keys if session.ready]
             for outdated in self._jobs.keys() - wanted:
                 WORKER.cancel(self._jobs.pop(outdated))
             for number, key in wanted:
@@ -43,7 +44,7 @@ class Subscriptions:
                     work = partial(self._answer, subject, number, key)
                     self._jobs[number, key] = session.start(work, urgency)
 
-    def _answer(self, subject: Subject, number: int, key: str) -> Iterator[Urgency]:
+    def _answer(self, subject: Measured, number: int, key: str) -> Iterator[Urgency]:
         name, args = json.loads(key)
         topic, post = TOPICS[name], partial(self._post, number, key)
         try:
@@ -59,12 +60,13 @@ class Subscriptions:
         except Exception as error:
             post(error=explain(error), final=True)
         else:
-            if name in _DRAWN_AHEAD and args["step"] not in (ALL, LAST):
+            stepped = name in _DRAWN_AHEAD and args["step"] not in (ALL, LAST)
+            if stepped and isinstance(subject, Subject):
                 self._session.start(partial(self._draw_ahead, subject, key), Urgency.ESTIMATE)
 
     def _draw_ahead(self, subject: Subject, key: str) -> None:
         """Answer for the previous setting too, which the page will show if the user goes back."""
-        session, (name, args) = self._session, json.loads(key)
+        session, (name, args) = subject.session, json.loads(key)
         with session.lock:
             recipe, watched = session.previous, self._listener in session.listeners
             if not (recipe and watched and session.recipe == subject.recipe):

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from workbench.graph.operators import QDQ, WEIGHTED
+from workbench.graph.operators import WEIGHTED
 from workbench.measure.accuracy import Accuracy
 from workbench.measure.latency import Latency
+from workbench.measure.measurement import Measurement
+from workbench.measure.outputs.figures import SQNR
 from workbench.passes.options import Option
 from workbench.recipe import Recipe
-from workbench.result import Result
 
 
 class Headline(NamedTuple):
@@ -23,24 +24,38 @@ class Headline(NamedTuple):
 
 
 def accuracy_headline(accuracy: Accuracy) -> Headline:
-    written, (low, high) = accuracy.format, accuracy.interval
-    simulated = ", simulated" if accuracy.simulated else ""
+    written, figure = accuracy.format, accuracy.figure
+    label = figure.title + ", simulated" * accuracy.simulated
     help = f"{accuracy}, on {accuracy.samples} samples. Intervals are 95%."
-    if accuracy.metric == "agreement":
-        least, most = accuracy.sqnr_interval
-        margin = f" ± {(most - least) / 2:.1f}" if math.isfinite(most - least) else ""
-        value = decibels(accuracy.worst_sqnr).replace(" dB", f"{margin} dB")
-        detail = f"{written(accuracy.quantized)}% of decisions agree"
-        return Headline(f"SQNR{simulated}", signs(value), detail, help)
-    change = "no measurable change" if low <= 0 <= high else written(accuracy.delta, "+")
-    spread = f"{written(low, '+')} to {written(high, '+')}"
+    sqnr = "" if figure is SQNR else f", {decibels(accuracy.worst_sqnr)}"
+    if accuracy.against_float:
+        value, low, high = accuracy.estimate
+        shown = "exact" if value == math.inf else f"{written(value)}{figure.unit}"
+        detail = "against float" if low == high else f"{written(low)} to {written(high)}"
+        bad = figure.limits is not None and figure.worse(value, figure.limits[0])
+        return Headline(label, signs(shown), signs(detail + sqnr), help, bad)
+    change, spread = accuracy.change.split("; ")
     return Headline(
-        f"{accuracy.metric}{simulated}",
+        label,
         signs(f"{written(accuracy.reference)} → {written(accuracy.quantized)}"),
-        signs(f"{change} ({spread}), {decibels(accuracy.worst_sqnr)}"),
+        signs(f"{change} ({spread}){sqnr}"),
         help,
-        bad=high < 0 if accuracy.higher_is_better else low > 0,
+        bad=accuracy.drop_interval[0] > 0,
     )
+
+
+def output_rows(accuracy: Accuracy) -> list[dict[str, str]]:
+    """Return what each output is taken for, and its figures."""
+    return [
+        {
+            "name": each.output.name,
+            "kind": each.output.kind,
+            "reason": each.output.reason,
+            "figure": str(each) + f", another length in {each.resized:.0%}" * bool(each.resized),
+            "sqnr": signs(decibels(each.sqnr.value)) if each.sqnr else "",
+        }
+        for each in accuracy.by_output
+    ]
 
 
 def latency_headline(latency: Latency | None) -> Headline:
@@ -54,14 +69,15 @@ def latency_headline(latency: Latency | None) -> Headline:
     else:
         value, spread = f"{1 / speedup:.2f}× slower", f"{1 / high:.2f} to {1 / low:.2f}×"
     detail = f"{latency.float_ms:.3g} → {latency.quantized_ms:.3g} ms ({spread})"
+    if latency.prepared_ms is not None:
+        detail += f"; prepared float {latency.preparing_speedup:.2f}×"
     if latency.slower and high >= 1:
-        detail = f"{latency.quantized_ms:.3g} ms; prepared float takes {latency.prepared_ms:.3g}"
         value += ", but slower than prepared"
     note = "A first estimate." if latency.provisional else "Intervals are 95%."
     return Headline("Latency", value, detail, f"{latency}. {note}", latency.slower)
 
 
-def size_headline(result: Result) -> Headline:
+def size_headline(result: Measurement) -> Headline:
     return Headline(
         "Size",
         _bytes(result.size),
@@ -81,9 +97,8 @@ def coverage_headline(kernels: pd.DataFrame) -> Headline:
 
 def by_node(kernels: pd.DataFrame) -> pd.DataFrame:
     """Return each node's time, and whether it computes in integers, whatever converts around it."""
-    converts = kernels["kernel"].isin({*QDQ, "Transpose"}) & (kernels["kernel"] != kernels["op"])
-    computing = kernels.assign(integer=kernels["integer"].astype(bool) & ~converts)
-    return computing.groupby("node", as_index=False).agg({"integer": "any", "ms": "sum"})
+    own = kernels.assign(node=kernels["serves"], integer=kernels["integer"].astype(bool))
+    return own.groupby("node", as_index=False).agg({"integer": "any", "ms": "sum"})
 
 
 def recipe_change(old: Recipe, new: Recipe) -> str:

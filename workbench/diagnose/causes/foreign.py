@@ -23,7 +23,7 @@ def foreign_layers(case: Case) -> Iterator[Suspect]:
             "parting_layers",
             "data",
             names,
-            "These nodes stay as the file has them, so there is no float model to hold them against.",
+            "These nodes stay as the file has them, with no float model to hold them against.",
             advice="Pass the float original as reference=, or compare the two files.",
             least_weight=LOW,
         )

@@ -58,7 +58,7 @@ def _owners(graph: Graph) -> dict[str, str]:
 
 def _times(result: Result, owners: dict[str, str]) -> defaultdict[str, float]:
     kernels = result.kernels
-    totals = kernels["ms"].groupby(kernels["node"].map(owners)).sum()
+    totals = kernels["ms"].groupby(kernels["serves"].map(owners)).sum()
     return defaultdict(float, {str(name): ms for name, ms in totals.items()})
 
 

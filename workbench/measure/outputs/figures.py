@@ -11,6 +11,11 @@ from workbench.errors import unknown
 from workbench.graph.graph import Array
 from workbench.measure.outputs.output import Kind
 
+_TITLES = {
+    "sqnr": "SQNR", "psnr": "PSNR", "iou": "IoU", "rmse": "RMSE",
+    "matched": "matched rows", "spectral-distance": "spectral distance",
+}  # fmt: skip
+
 
 def _decibels(noise_over_signal: Array) -> Array:
     return np.asarray(-10 * np.log10(np.nan_to_num(noise_over_signal, nan=np.inf, posinf=np.inf)))
@@ -31,6 +36,11 @@ class Figure:
     share: bool = False
     style: str = ".4g"
     unit: str = ""
+
+    @property
+    def title(self) -> str:
+        """Its name in a sentence."""
+        return _TITLES.get(self.name, self.name)
 
     def of(self, sums: Array) -> Array:
         """Return its value from `[…, (numerator, denominator), class]`, as a mean over classes."""

@@ -39,7 +39,7 @@ class Task:
             raise _misfit(self.output, values, labels)
         labels = labels.reshape(like.shape)
         if self.figure is RMSE or self.one_hot:
-            return labels.argmax(axis) if self.one_hot else labels
+            return np.asarray(labels.argmax(axis)) if self.one_hot else labels
         classes = (labels > 0) if self.signed else labels.astype(np.int64) + self.offset
         return np.where(np.isin(labels, self.ignored), -1, classes)
 
@@ -116,8 +116,8 @@ def _readings(output: Output, values: Array, labels: Array, seen: Array) -> Iter
     """Yield each way in which a feed's labels fit an output by their shape and type."""
     if labels.dtype.kind not in "fiub":
         return
-    whole, axes = not np.any(seen % 1), [output.axis, values.ndim - 1, 1]
-    axes = [a for a in dict.fromkeys(axes) if a and a < values.ndim and values.shape[a] > 1]
+    whole, likely = not np.any(seen % 1), dict.fromkeys([output.axis, values.ndim - 1, 1])
+    axes = [a for a in likely if a and a < values.ndim and values.shape[a] > 1]
     if output.discrete:
         if whole and _fits(values.shape, labels):
             yield Task(output, TOP_1)
@@ -142,7 +142,7 @@ def _numbered(task: Task, examples: Sequence[Example], seen: Array) -> Task:
     """Settle how the labels are numbered: by their range or, failing that, by the model's hits."""
     if task.one_hot:
         return task
-    if _VOID in seen and task.classes < _VOID and np.ndim(examples[0].labels) > 2:
+    if _VOID in seen and task.classes < _VOID and np.ndim(np.asarray(examples[0].labels)) > 2:
         task = replace(task, ignored=(_IGNORED, _VOID))
     used = seen[~np.isin(seen, task.ignored)]
     if task.classes == 2 and -1 in used and set(used) <= {-1, 1} and 1 in used:

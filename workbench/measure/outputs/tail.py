@@ -59,7 +59,7 @@ class Tail:
 
     @cached_property
     def ops(self) -> list[str]:
-        """The operators after the layer, the last first. Those of QOperator files count as plain."""
+        """The operators after the layer, the last first. A QLinear one counts as its float twin."""
         names = (node.op.rpartition("::")[2] for node in self._nodes if node is not self.layer)
         return [name.removeprefix("QLinear") for name in names]
 

@@ -103,7 +103,8 @@ def _of_detections(
             for name, (numerator, denominator) in sums.items():
                 found[output, name].append((numerator, denominator))
     for (output, name), pairs in found.items():
-        yield output, (name, *np.transpose(pairs))
+        numerators, denominators = np.transpose(pairs)
+        yield output, (name, numerators, denominators)
 
 
 def _of_sounds(wanted: Array, got: Array) -> Iterator[Tally]:
@@ -137,7 +138,7 @@ def _log_shares(output: Output, scores: Array) -> Array:
 def _cosines(wanted: Array, got: Array, axis: int) -> Array:
     a, b = wanted.astype(np.float64), got.astype(np.float64)
     lengths = np.linalg.norm(a, axis=axis) * np.linalg.norm(b, axis=axis)
-    return np.where(lengths == 0, (a == b).all(axis), (a * b).sum(axis) / lengths)
+    return np.asarray(np.where(lengths == 0, (a == b).all(axis), (a * b).sum(axis) / lengths))
 
 
 def _overlaps(chosen: Array, given: Array) -> tuple[Array, Array]:

@@ -10,6 +10,6 @@ from workbench.widgets.topics import (  # noqa: F401
     scales,
     tradeoff,
 )
-from workbench.widgets.topics.topic import TOPICS, Subject, WithBytes, plain
+from workbench.widgets.topics.topic import TOPICS, WithBytes, plain
 
-__all__ = ["TOPICS", "Subject", "WithBytes", "plain"]
+__all__ = ["TOPICS", "WithBytes", "plain"]

@@ -7,8 +7,9 @@ from typing import NamedTuple
 from workbench.measure.snapshot import Snapshot
 from workbench.plan.plan import Change
 from workbench.result import Result, Step
+from workbench.widgets.history import Subject
 from workbench.widgets.topics.graph_diff import graph_diff
-from workbench.widgets.topics.topic import Json, Subject, topic
+from workbench.widgets.topics.topic import Json, topic
 from workbench.widgets.wording import recipe_change
 from workbench.widgets.worker import Urgency
 

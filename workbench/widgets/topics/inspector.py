@@ -8,10 +8,11 @@ from workbench.graph.operators import WEIGHTED
 from workbench.graph.patterns import results
 from workbench.plan.plan import Form, Method
 from workbench.result import Result
+from workbench.widgets.history import Subject
 from workbench.widgets.topics.diff import changes_of
 from workbench.widgets.topics.graph_diff import code_type, port_name
 from workbench.widgets.topics.scales import channel_columns
-from workbench.widgets.topics.topic import Json, Subject, topic
+from workbench.widgets.topics.topic import Json, topic
 from workbench.widgets.worker import Urgency
 
 _FORMS = {None: "float", Form.FOLDED: "folded into a range", Form.ROWS: "integer rows"}

@@ -2,43 +2,57 @@
 
 from collections.abc import Iterator
 
+from workbench.measure.verdict import SPEEDS
 from workbench.widgets import wording
-from workbench.widgets.topics.topic import Json, Subject, topic
+from workbench.widgets.history import Subject
+from workbench.widgets.session import Measured
+from workbench.widgets.topics.topic import Json, topic
 from workbench.widgets.worker import Urgency
 
 
 @topic(Urgency.ESTIMATE)
-def accuracy(subject: Subject) -> Iterator[Json]:
-    for estimate in subject.result.accuracy_stages():
-        yield wording.accuracy_headline(estimate)._asdict() | {"seen": estimate.samples}
+def accuracy(subject: Measured) -> Iterator[Json]:
+    """The last stage brings the verdict, and what each output is taken for."""
+    result = subject.result
+    for estimate in result.accuracy_stages():
+        answer = wording.accuracy_headline(estimate)._asdict() | {"seen": estimate.samples}
+        if estimate.samples == sum(result.baseline.samples.sizes):
+            verdict = result.judge(estimate)
+            answer["verdict"] = {
+                "status": verdict.status,
+                "reasons": [*verdict.reasons, *estimate.notes],
+                "outputs": wording.output_rows(estimate),
+            }
+        yield answer
 
 
 @topic(Urgency.TIME)
-def latency(subject: Subject) -> Iterator[Json]:
+def latency(subject: Measured) -> Iterator[Json]:
     for estimate in subject.result.latency_stages():
         seen = estimate and f"{estimate.rounds} rounds"
-        yield wording.latency_headline(estimate)._asdict() | {"seen": seen}
+        speed = estimate and SPEEDS[estimate.speed]
+        yield wording.latency_headline(estimate)._asdict() | {"seen": seen, "speed": speed}
 
 
 @topic(Urgency.ESTIMATE)
-def size(subject: Subject) -> Json:
+def size(subject: Measured) -> Json:
     return wording.size_headline(subject.result)._asdict()
 
 
 @topic(Urgency.EXPLAIN)
-def coverage(subject: Subject) -> Json:
+def coverage(subject: Measured) -> Json:
     return wording.coverage_headline(subject.result.kernels)._asdict()
 
 
 @topic(Urgency.COMPARE)
-def verdict(subject: Subject, against: int) -> str:
+def last_change(subject: Subject, against: int) -> str:
     return str(subject.result.compare(subject.other(against).result))
 
 
 @topic(Urgency.DRAW)
-def warnings(subject: Subject) -> list[str]:
-    bench, found = subject.bench, list(subject.result.warnings)
-    if bench.evaluation is not None and bench.evaluation is bench.calibration:
+def warnings(subject: Measured) -> list[str]:
+    found = list(subject.result.notes)
+    if subject.result.on_calibration_data:
         found.append(
             "There is no evaluation data, so accuracy is measured on the calibration data."
         )
@@ -46,15 +60,16 @@ def warnings(subject: Subject) -> list[str]:
 
 
 @topic(Urgency.EXPLAIN)
-def kernels(subject: Subject) -> Json:
-    return {"rows": subject.result.kernels.to_dict("records")}
+def kernels(subject: Measured) -> Json:
+    table = subject.result.kernels
+    return {"rows": table.assign(node=table["serves"]).to_dict("records")}
 
 
 @topic(Urgency.EXPLAIN)
-def node_kernels(subject: Subject) -> Json:
+def node_kernels(subject: Measured) -> Json:
     return {"rows": wording.by_node(subject.result.kernels).to_dict("records")}
 
 
 @topic(Urgency.EXPLAIN)
-def layers(subject: Subject) -> Json:
+def layers(subject: Measured) -> Json:
     return {"rows": subject.result.layers.to_dict("records")}

@@ -12,9 +12,10 @@ from workbench.errors import WorkbenchError
 from workbench.graph.graph import Array, Graph
 from workbench.graph.write import to_proto
 from workbench.result import Result
+from workbench.widgets.history import Subject
 from workbench.widgets.scripts import STATIC, netron_file
 from workbench.widgets.topics.diff import diff_of
-from workbench.widgets.topics.topic import Json, Subject, WithBytes, topic
+from workbench.widgets.topics.topic import Json, WithBytes, topic
 from workbench.widgets.worker import Urgency
 
 #: What Netron imports on its way to drawing an ONNX file.

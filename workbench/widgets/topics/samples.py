@@ -7,7 +7,8 @@ import numpy as np
 from PIL import Image
 
 from workbench.graph.graph import Array
-from workbench.widgets.topics.topic import Json, Subject, topic
+from workbench.widgets.session import Measured
+from workbench.widgets.topics.topic import Json, topic
 from workbench.widgets.wording import decibels, signs
 from workbench.widgets.worker import Urgency
 
@@ -18,18 +19,17 @@ _SHORTEST_WAVE, _WAVE_POINTS = 32, 240
 
 
 @topic(Urgency.COMPARE)
-def samples(subject: Subject) -> list[Json]:
-    data, cards = subject.bench.setting.samples, []
-    starts = np.cumsum([0, *data.sizes])
+def samples(subject: Measured) -> list[Json]:
+    data, cards = subject.result.baseline.samples, []
+    starts = data.starts
     worst = subject.result.worst_samples[["feed", "row", "sqnr", "agreement"]]
     for feed, row, sqnr, agreement in worst[worst["sqnr"] < np.inf].itertuples(index=False):
         arrays = [a[row] if a.shape[:1] == (data.sizes[feed],) else a for a in data[feed].values()]
         picture = next(filter(None, map(thumbnail, arrays)), None)
         decided = {0: "another decision", 1: "the same decision"}
-        facts = [
-            signs(decibels(sqnr)),
-            decided.get(agreement, f"{agreement:.1%} of decisions agree"),
-        ]
+        facts = [signs(decibels(sqnr))]
+        if not np.isnan(agreement):
+            facts.append(decided.get(agreement, f"{agreement:.1%} of decisions agree"))
         if data.labels is not None and np.size(label := data.labels[starts[feed] + row]) == 1:
             facts.append(f"label {np.ravel(label)[0]}")
         wave = None if picture else waveform(arrays[0])

@@ -6,8 +6,9 @@ import numpy as np
 
 from workbench.graph.graph import Array
 from workbench.measure.snapshot import STEP_DEPTH, Snapshot, TensorGrid
+from workbench.widgets.history import Subject
 from workbench.widgets.topics.diff import ALL, diff_of
-from workbench.widgets.topics.topic import Json, Subject, plain, topic
+from workbench.widgets.topics.topic import Json, plain, topic
 from workbench.widgets.worker import Urgency
 
 _QUARTILES = np.linspace(0, 1, 5)

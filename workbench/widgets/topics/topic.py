@@ -2,13 +2,8 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
-from workbench.bench import Workbench
-from workbench.recipe import Recipe
-from workbench.result import Result
-from workbench.widgets.session import Session
 from workbench.widgets.worker import Urgency
 
 Json = dict[str, Any]
@@ -16,25 +11,6 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 #: JSON has no such numbers. The page writes the huge ones as ∞.
 _STAND_INS = {"NaN": None, "Infinity": 1e300, "-Infinity": -1e300}
-
-
-@dataclass(frozen=True)
-class Subject:
-    """The recipe that a topic is asked about."""
-
-    session: Session
-    recipe: Recipe
-
-    @property
-    def bench(self) -> Workbench:
-        return self.session.bench
-
-    @property
-    def result(self) -> Result:
-        return self.bench.run(self.recipe)
-
-    def other(self, setting: int) -> "Subject":
-        return Subject(self.session, self.session.recipe_of(setting))
 
 
 class Topic(NamedTuple):

@@ -2,9 +2,11 @@
 
 from typing import Any
 
+from workbench.measure.outputs.figures import SQNR
 from workbench.recipe import Recipe
 from workbench.widgets import wording
-from workbench.widgets.topics.topic import Json, Subject, topic
+from workbench.widgets.history import Subject
+from workbench.widgets.topics.topic import Json, topic
 from workbench.widgets.worker import Urgency
 
 
@@ -16,8 +18,8 @@ def trials(subject: Subject, measured: int) -> Json:
     if table.empty:
         return {"rows": []}
     first, _ = measurements[table["recipe"].iloc[0]]
-    by_sqnr = first.metric == "agreement"
-    name, unit = ("sqnr", 1) if by_sqnr else ("metric", 100 if first.metric == "top-1" else 1)
+    by_sqnr = first.against_float
+    name, unit = ("sqnr", 1) if by_sqnr else ("metric", 100 if first.figure.share else 1)
 
     def point(row: dict[Any, Any]) -> Json:
         return {
@@ -33,7 +35,8 @@ def trials(subject: Subject, measured: int) -> Json:
         "rows": [point(row) for row in table.to_dict("records") if abs(row[name]) < 1e30],
         "metric": "SQNR, dB" if by_sqnr else first.metric,
         "reference": None if by_sqnr else unit * first.reference,
-        "budget": "points" if first.metric == "top-1" else name,
+        "prepared": table["preparing_speedup"].median(),
+        "budget": "points" if unit == 100 else name,
     }
 
 
@@ -60,10 +63,10 @@ def ablation(subject: Subject) -> Json:
     """Give each pass's worth: the model with it against the model without, whichever is current."""
     table, accuracy = subject.bench.ablate(subject.recipe), subject.result.accuracy
     columns = [
-        (accuracy.metric, "metric", 1 if accuracy.higher_is_better else -1, accuracy.format),
+        (accuracy.figure.title, "metric", 1 if accuracy.higher_is_better else -1, accuracy.format),
         ("SQNR, dB", "sqnr", 1, lambda value, sign: f"{value:{sign}.1f}"),
         ("time, ms", "latency", -1, lambda value, sign: f"{value:{sign}.2g}"),
-    ]
+    ][accuracy.figure is SQNR :]
 
     def line(row: dict[Any, Any]) -> Json:
         cells = []

@@ -36,14 +36,17 @@ function nodes(children) {
 /** Fill `element` from `draw`, and again when what it read changes. Focus and scrolling survive. */
 export function live(element, draw) {
   effect(() => {
-    const focused = element.contains(document.activeElement) && document.activeElement.dataset.key;
+    const within = element.contains(document.activeElement);
+    const focused = within && document.activeElement.dataset.key;
     const scrolled = [...element.querySelectorAll("[data-scroll]")].map((box) => [
       box.dataset.scroll,
       box.scrollTop,
     ]);
     element.replaceChildren(...nodes([draw()]));
     for (const [key, top] of scrolled) find(element, "scroll", key)?.scrollTo({ top });
-    if (focused) find(element, "key", focused)?.focus({ preventScroll: true });
+    // Focus that has lost its element stays in the view, or the next key would go to the notebook.
+    const heir = (focused && find(element, "key", focused)) || element.closest("[data-panel]");
+    if (within && !element.contains(document.activeElement)) heir?.focus({ preventScroll: true });
   });
   return element;
 }

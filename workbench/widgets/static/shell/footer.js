@@ -6,15 +6,14 @@ import { computed, effect, signal } from "../core/signals.js";
 
 const SAVES = { model: "Save model", recipe: "Save recipe", report: "Report" };
 
-export function footer(app) {
+/** Without `editing`, there is no recipe: only a report to save. */
+export function footer(app, { editing = true } = {}) {
   const { kernel } = app;
-  const state = () => kernel.state.value ?? {};
   const sheet = signal(null);
   const opener = (name, label) =>
     button(label, () => (sheet.value = sheet.value === name ? null : name), {
       "aria-expanded": () => sheet.value === name,
     });
-  const pinned = () => state().pins?.includes(state().setting) ?? false;
   const close = () => (sheet.value = null);
   const drawSheet = () => {
     if (!sheet.value) return null;
@@ -27,21 +26,24 @@ export function footer(app) {
     live(h("div.sheet", { onkeydown: ({ key }) => key === "Escape" && close() }), drawSheet),
     h(
       "div.footer",
-      iconButton("undo", "Undo", () => kernel.change("undo"), { disabled: () => !state().undo }),
-      iconButton("redo", "Redo", () => kernel.change("redo"), { disabled: () => !state().redo }),
-      iconButton(
-        "pin",
-        "Pin this setting, to compare it under Trade-off",
-        () => kernel.do("pin", { setting: state().setting }),
-        {
-          "aria-pressed": pinned,
-        },
-      ),
+      editing && history(kernel),
       status(app),
-      opener("python", [icon("code"), "Copy as Python"]),
-      Object.entries(SAVES).map(([kind, label]) => opener(kind, label)),
+      editing && opener("python", [icon("code"), "Copy as Python"]),
+      (editing ? Object.keys(SAVES) : ["report"]).map((kind) => opener(kind, SAVES[kind])),
     ),
   );
+}
+
+function history(kernel) {
+  const state = () => kernel.state.value ?? {};
+  const pin = () => kernel.do("pin", { setting: state().setting });
+  return [
+    iconButton("undo", "Undo", () => kernel.change("undo"), { disabled: () => !state().undo }),
+    iconButton("redo", "Redo", () => kernel.change("redo"), { disabled: () => !state().redo }),
+    iconButton("pin", "Pin this setting, to compare it under Trade-off", pin, {
+      "aria-pressed": () => state().pins?.includes(state().setting) ?? false,
+    }),
+  ];
 }
 
 /** One line on the work in hand, and on what was last done. */
@@ -86,11 +88,12 @@ function saveSheet(kernel, kind, close) {
     "aria-label": "File name",
     oninput: () => (kernel.notice.value = null),
   });
-  const replacing = () => kernel.notice.value?.exists ?? false;
+  const save = (replace) => kernel.do("save", { kind, path: path.value, replace });
   const onsubmit = (event) => {
     event.preventDefault();
-    kernel.do("save", { kind, path: path.value, replace: replacing() });
+    save(false);
   };
+  const once = (event) => event.detail > 1 && event.preventDefault();
   let opened = false;
   effect(() => {
     if (kernel.notice.value?.saved && opened) close();
@@ -102,6 +105,8 @@ function saveSheet(kernel, kind, close) {
     { onsubmit },
     h("span.faint", { title: folder }, `Save the ${kind} in the kernel's folder as`),
     path,
-    live(h("button.button.primary"), () => (replacing() ? "Replace" : "Save")),
+    // A button of its own, in a place of its own, so that no second click or Enter can land on it.
+    live(h("span"), () => kernel.notice.value?.exists && button("Replace", () => save(true))),
+    h("button.button.primary", { onclick: once }, "Save"),
   );
 }

@@ -5,6 +5,7 @@ import { h, live } from "../core/dom.js";
 import { count } from "../core/format.js";
 import { computed, signal } from "../core/signals.js";
 import { LAST } from "./selection.js";
+import { verdict } from "./verdict.js";
 
 const FIGURES = {
   accuracy: "Accuracy",
@@ -29,11 +30,12 @@ export function header(app) {
       ? document.exitFullscreen()
       : currentTarget.closest(".wb-root").requestFullscreen();
   return [
+    verdict(app),
     h(
       "header.header",
       h(
         "div.identity",
-        live(h("h3.clip"), () => kernel.state.value?.title),
+        live(h("h3.clip", { title: () => kernel.state.value?.title }), () => kernel.state.value?.title),
         live(h("div"), () => select("Target", JSON.parse(targets.value), target)),
       ),
       Object.entries(FIGURES).map(([name, title]) => figure(kernel, name, title)),
@@ -62,19 +64,20 @@ function figure(kernel, name, title) {
 function remarks({ kernel, ui }) {
   const previous = computed(() => kernel.state.value?.previous);
   const args = () => (previous.value == null ? null : { against: previous.value });
-  const verdict = kernel.topic("verdict", args);
+  const change = kernel.topic("last_change", args);
   const warnings = kernel.topic("warnings");
   const listed = signal(false);
   const lastChange = () => {
+    if (!kernel.state.value?.passes) return h("span.faint", "Both files are measured as they are.");
     if (!args()) return h("span.faint", "Switch a pass off or on to see what it is worth.");
-    const text = verdict.stale.value ? "measuring…" : (verdict.error.value ?? verdict.data.value);
+    const text = change.stale.value ? "measuring…" : (change.error.value ?? change.data.value);
     return h(
       "button.clip",
       { type: "button", title: text, "data-key": "last", onclick: () => ui.show(LAST) },
       h("span.faint", "Last change "),
       h("b", kernel.state.value.change),
       ": ",
-      h("span", { "data-role": "verdict", "aria-busy": verdict.stale.value }, text),
+      h("span", { "data-role": "change", "aria-busy": change.stale.value }, text),
     );
   };
   const alert = () =>

@@ -26,7 +26,13 @@ const TABS = {
   netron: { title: "Netron", draw: netronTab, stepped: true },
 };
 
-const PANELS = { view: wholeView, passes: passesAlone, inspector: inspectorAlone, recording };
+const PANELS = {
+  view: wholeView,
+  passes: passesAlone,
+  inspector: inspectorAlone,
+  comparison,
+  recording,
+};
 
 export function shell(panel, app) {
   const { kernel, ui } = app;
@@ -39,6 +45,7 @@ export function shell(panel, app) {
     {
       "data-panel": panel,
       "data-lm-suppress-shortcuts": true, // or JupyterLab takes the keys for its own commands
+      tabindex: -1, // so that a click anywhere in the view takes the keys away from the cell
       onkeydown: (event) => shortcut(event, app),
     },
     parts(
@@ -61,7 +68,7 @@ function wholeView(app, banner) {
     h(
       "div.columns",
       h("nav.rail", { hidden: () => !railShown.value, "aria-label": "Passes" }, passes(app)),
-      h("div.main", h("div.bar", toggleRail, tabList(app.ui), stepperFor(app)), workspace(app)),
+      h("div.main", h("div.bar", toggleRail, tabList(app.ui, Object.keys(TABS)), stepperFor(app)), workspace(app)),
     ),
     footer(app),
   ];
@@ -81,6 +88,12 @@ function inspectorAlone(app, banner) {
   return [banner, h("aside.side", inspector(app, { alone: true }))];
 }
 
+function comparison(app) {
+  app.ui.tab.value = "layers";
+  const bar = h("div.bar", tabList(app.ui, ["layers", "findings"]));
+  return [header(app), h("div.main", bar, tabPages(app)), footer(app, { editing: false })];
+}
+
 function recording(app) {
   const bar = h("div.bar", h("b.label", "Before and after"), stepperFor(app));
   return h(
@@ -98,8 +111,7 @@ function stepperFor(app) {
   return h("div.push", { hidden: () => !TABS[app.ui.tab.value].stepped }, stepper(app));
 }
 
-function tabList(ui) {
-  const names = Object.keys(TABS);
+function tabList(ui, names) {
   const onkeydown = ({ key, currentTarget }) => {
     const by = { ArrowLeft: -1, ArrowRight: 1 }[key];
     if (!by) return;
@@ -122,8 +134,7 @@ function tabList(ui) {
   return h("div.tabs", { role: "tablist", onkeydown }, names.map(tab));
 }
 
-/** The open tab, and beside it the selected node or else the step's changes. */
-function workspace(app) {
+function tabPages(app) {
   const { ui } = app;
   const pages = h("div.pages");
   const disposers = new Map();
@@ -139,23 +150,36 @@ function workspace(app) {
     const build = () => pages.append(h("div.page", attributes, TABS[name].draw({ ...app, topic })));
     disposers.set(name, root(build));
   });
+  return pages;
+}
 
+/** The open tab, and beside it the selected node or else the step's changes. */
+function workspace(app) {
+  const { ui } = app;
   const beside = computed(() => (ui.node.value ? inspector : ui.tab.value === "graph" && changes));
   const side = h("aside.side", { hidden: () => !beside.value });
   return h(
     "div.columns",
-    pages,
+    tabPages(app),
     live(side, () => beside.value && beside.value(app)),
   );
 }
 
 function shortcut(event, { kernel, ui }) {
   event.stopPropagation(); // or JupyterLab cancels Enter in every field, and so submits no form
+  const command = (event.ctrlKey || event.metaKey) && event.key.toLowerCase();
+  if (command === "s") return handOn(event);
   if (event.target.matches("input[type=text], input[type=search], input[type=number], textarea"))
     return;
   if (event.key === "Escape") ui.node.value = null;
-  if (event.key.toLowerCase() === "z" && (event.ctrlKey || event.metaKey)) {
+  if (command === "z" && kernel.state.peek()?.passes) {
     event.preventDefault();
     kernel.change(event.shiftKey ? "redo" : "undo");
   }
+}
+
+/** Let the notebook have a key, as if it had been pressed just outside the view. */
+function handOn(event) {
+  const outside = event.currentTarget.parentElement;
+  if (!outside.dispatchEvent(new KeyboardEvent(event.type, event))) event.preventDefault();
 }

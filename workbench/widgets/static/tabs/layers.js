@@ -26,6 +26,7 @@ const ERROR_COLUMNS = [
     format: (value) => fixed(value),
     numeric: true,
   },
+  { key: "counterpart", title: "In the other file", format: name },
   { key: "clipped", title: "Clipped", format: percent, numeric: true },
   {
     key: "worst_channel",
@@ -58,7 +59,7 @@ export function layersTab({ topic, ui }) {
     (name, columns) =>
     ({ rows }) =>
       rows.length
-        ? table({ name, rows, columns, sort: sorts[name], ...selection })
+        ? table({ name, rows, columns: columns.filter(({ key }) => key in rows[0]), sort: sorts[name], ...selection })
         : empty("Nothing was measured here.");
   const lower = {
     layers: () =>

@@ -61,10 +61,10 @@ function list(kernel, { rows, metric }, sort) {
   });
 }
 
-function scatter(kernel, { rows, metric, reference }) {
+function scatter(kernel, { rows, metric, reference, prepared }) {
   const { setting, pins } = kernel.state.value;
   const x = {
-    over: [1, ...rows.flatMap((row) => row.x)],
+    over: [1, prepared, ...rows.flatMap((row) => row.x)],
     title: "speed against the float model",
     pad: 0.1,
     format: (value) => `${number(value)}×`,
@@ -102,6 +102,8 @@ function scatter(kernel, { rows, metric, reference }) {
     };
     return [
       s("path.limit", { d: `M${x(1)} ${area.top}V${area.bottom}` }),
+      s("path.limit", { d: `M${x(prepared)} ${area.top}V${area.bottom}` }),
+      s("text", { x: x(prepared) + 4, y: area.top + 10 }, `prepared float, ${fixed(prepared, 2)}×`),
       reference != null && s("path.limit", { d: `M${area.left} ${y(reference)}H${area.right}` }),
       s("text", { x: x(1) + 4, y: (reference == null ? area.bottom : y(reference)) - 5 }, "float"),
       s("path.trace", {

@@ -22,7 +22,7 @@ export function tuner({ kernel }, trials) {
   // The budget is asked for in the unit of the chart above.
   const budgets = {
     points: {
-      words: ["losing at most", points, "points of top-1,"],
+      words: ["losing at most", points, "points,"],
       value: () => ({ max_drop: points.valueAsNumber / 100 }),
     },
     metric: {

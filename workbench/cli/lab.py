@@ -3,14 +3,17 @@
 import hashlib
 import shutil
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 import nbformat
 
-from workbench.bench import Workbench
 from workbench.bundled import NOTEBOOKS
+from workbench.cli.notebook import notebook
 from workbench.errors import WorkbenchError
 from workbench.files import replacing
+from workbench.graph.load import load
+from workbench.measure.baseline import inputs_of
 
 #: JupyterLab would otherwise ask the internet for news, updates and extensions.
 _OFFLINE = (
@@ -33,38 +36,21 @@ def copy_course(folder: Path) -> Path:
     return folder / min(NOTEBOOKS.glob("*.ipynb")).name
 
 
-def notebook_for(
-    folder: Path,
-    model: Path,
-    calibration: Path | None,
-    evaluation: Path | None,
-    reference: Path | None,
-) -> Path:
-    """Return a notebook, beside the course, that opens these files. An earlier one is kept."""
-    Workbench(model, calibration, evaluation, reference=reference)  # bad input is reported here
+def notebook_for(folder: Path, model: Path, arguments: dict[str, Any]) -> Path:
+    """Return a notebook, beside the course, on a model and its data. An earlier one is kept."""
+    file = load(model)
+    arguments = {"model": str(file.path), **arguments}
     copy_course(folder)
-    given = {
-        "model": model,
-        "calibration": calibration,
-        "evaluation": evaluation,
-        "reference": reference,
-    }
-    arguments = "".join(f"    {k}={str(path.absolute())!r},\n" for k, path in given.items() if path)
-    code = f"import workbench as wb\n\nbench = wb.Workbench(\n{arguments})\nbench"
-    path = folder / f"{model.stem}-{hashlib.sha256(code.encode()).hexdigest()[:6]}.ipynb"
+    path = folder / f"{file.name}-{hashlib.sha256(repr(arguments).encode()).hexdigest()[:6]}.ipynb"
     if not path.exists():
-        kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
-        cells = [nbformat.v4.new_code_cell(code)]
         with replacing(path) as draft:
-            nbformat.write(
-                nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel}), draft
-            )
+            nbformat.write(notebook(file.name, inputs_of(file.normalized), arguments), draft)
     return path
 
 
-def launch(notebook: Path, options: list[str]) -> None:
+def launch(path: Path, options: list[str]) -> None:
     """Run JupyterLab in this process until it is shut down."""
     from jupyterlab.labapp import LabApp
 
-    link = f"--LabApp.default_url=/lab/tree/{quote(notebook.name)}"  # the one that is printed
-    LabApp.launch_instance(argv=[str(notebook.absolute()), link, *_OFFLINE, *options])
+    link = f"--LabApp.default_url=/lab/tree/{quote(path.name)}"  # the one that is printed
+    LabApp.launch_instance(argv=[str(path.absolute()), link, *_OFFLINE, *options])

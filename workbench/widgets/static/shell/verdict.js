@@ -1,0 +1,50 @@
+// The line that leads the view: whether the result can be used, and on a click, all that it rests on.
+
+import { dimmed, icon } from "../core/controls.js";
+import { h, live } from "../core/dom.js";
+import { signal } from "../core/signals.js";
+
+export function verdict({ kernel }) {
+  const [accuracy, latency] = [kernel.topic("accuracy"), kernel.topic("latency")];
+  const open = signal(false);
+  const current = () => {
+    const error = accuracy.error.value;
+    return error ? { status: "unknown", reasons: [error] } : accuracy.data.value?.verdict;
+  };
+  const line = () => {
+    const { status, reasons } = current() ?? {};
+    if (!status) return h("span.faint", "The verdict follows when every sample is measured…");
+    const speed = latency.final.value && !latency.stale.value && latency.data.value?.speed;
+    return h(
+      "button",
+      {
+        type: "button",
+        "data-key": "verdict",
+        "aria-expanded": open.value,
+        title: "All the reasons, and what each output is taken for",
+        onclick: () => (open.value = !open.value),
+      },
+      h("b", status, speed && `, ${speed}`),
+      h("span.clip.grow", reasons[0]),
+      icon(open.value ? "up" : "down"),
+    );
+  };
+  const details = () => {
+    const { reasons, outputs = [] } = (open.value && current()) || {};
+    return reasons && h("div.grounds", reasons.map((reason) => h("p", reason)), table(outputs));
+  };
+  const attributes = { "data-role": "verdict", "data-tone": () => current()?.status };
+  return dimmed(accuracy, h("div.verdict", attributes, live(h("div"), line), live(h("div"), details)));
+}
+
+function table(outputs) {
+  const row = (tag, cells) => h("tr", cells.map((cell) => h(tag, cell)));
+  return (
+    outputs.length > 0 &&
+    h(
+      "table.compare",
+      row("th", ["Output", "Taken for", "Because", "Figure", "SQNR"]),
+      outputs.map(({ name, kind, reason, figure, sqnr }) => row("td", [name, kind, reason, figure, sqnr])),
+    )
+  );
+}
