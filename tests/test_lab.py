@@ -12,15 +12,15 @@ import onnx
 from tests.browser.server import once_listening
 from tests.models import model
 from workbench.bundled import NOTEBOOKS
-from workbench.cli import lab
+from workbench.cli import jupyter
 
 
 def test_the_course_is_copied_and_edits_are_kept(tmp_path):
-    tour = lab.copy_course(tmp_path / "course")
+    tour = jupyter.copy_course(tmp_path / "course")
     assert tour.read_bytes() == (NOTEBOOKS / "01_tour.ipynb").read_bytes()
     tour.write_text("edited")
     (last := max(tour.parent.glob("*.ipynb"))).unlink()
-    assert lab.copy_course(tmp_path / "course").read_text() == "edited"
+    assert jupyter.copy_course(tmp_path / "course").read_text() == "edited"
     assert last.exists()
 
 
@@ -29,10 +29,10 @@ def test_a_models_notebook_opens_it_from_anywhere_and_keeps_its_edits(tmp_path, 
     files = Path("Ann's é.onnx"), Path("calibration.npy"), None, None
     onnx.save(model("(float[1,4] x) => (float[1,4] y) { y = MatMul (x, w) }", w=(4, 4)), files[0])
     np.save(files[1], np.eye(4, dtype=np.float32))
-    notebook = lab.notebook_for(tmp_path / "course", *files)
+    notebook = jupyter.notebook_for(tmp_path / "course", *files)
     (cell,) = nbformat.read(notebook, 4).cells
     notebook.write_text("edited")
-    assert lab.notebook_for(tmp_path / "course", *files).read_text() == "edited"
+    assert jupyter.notebook_for(tmp_path / "course", *files).read_text() == "edited"
 
     monkeypatch.chdir(notebook.parent)
     exec(cell.source, names := {})

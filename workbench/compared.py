@@ -62,7 +62,7 @@ class Compared(Measurement):
     def _parting_layers(self) -> pd.DataFrame:
         from workbench.diagnose import diagnose_parting
 
-        return diagnose_parting(self._parting, self.baseline, self.accuracy.worst_sqnr)
+        return diagnose_parting(self._parting, self)
 
     def diagnose(self) -> pd.DataFrame:
         """Return findings: the layers where the two part and, for a file with pairs, the causes."""

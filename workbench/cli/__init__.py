@@ -15,8 +15,7 @@ from tqdm import tqdm
 from workbench import compared, targets
 from workbench.bench import Workbench
 from workbench.bench import quantize as quantize_once
-from workbench.cli import lab as jupyter
-from workbench.cli import summaries
+from workbench.cli import jupyter, summaries
 from workbench.cli.data import DataOptions
 from workbench.cli.options import GateOptions, Json, RecipeOptions, Target, grouped
 from workbench.diagnose import as_it_came

@@ -14,7 +14,7 @@ from workbench.diagnose.parting import parting_layers
 from workbench.diagnose.suspect import HIGH, LOW, MEDIUM, Suspect
 from workbench.diagnose.weighing import DAMAGED, Finding, weigh
 from workbench.graph.operators import DYNAMICALLY_QUANTIZED, QDQ
-from workbench.measure.baseline import Baseline
+from workbench.measure.measurement import Measurement
 from workbench.measure.parting import Parting
 from workbench.progress import quietly, track
 from workbench.recipe import Recipe
@@ -46,9 +46,9 @@ def diagnose(
     return _table(_ranked(kept, damaged=case.baseline.worst_sqnr < DAMAGED))
 
 
-def diagnose_parting(parting: Parting, baseline: Baseline, sqnr: float) -> pd.DataFrame:
-    """Return where a file that has `sqnr` dB parts from its original, if it does."""
-    suspects = parting_layers(parting, baseline, sqnr)
+def diagnose_parting(parting: Parting, model: Measurement) -> pd.DataFrame:
+    """Return where a model parts from its original, if it does."""
+    suspects = parting_layers(parting, model, model.accuracy.worst_sqnr)
     return _table([Finding(each, each.least_weight, each.advice, verdict="") for each in suspects])
 
 

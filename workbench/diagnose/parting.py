@@ -8,10 +8,11 @@ import numpy as np
 
 from workbench.diagnose.suspect import HIGH, LOW, MEDIUM, Suspect
 from workbench.graph.layer import Layer
-from workbench.measure.baseline import Baseline
+from workbench.measure.measurement import Measurement
 from workbench.measure.outputs.figures import SQNR
 from workbench.measure.parting import Parting
 from workbench.progress import quietly, track
+from workbench.targets.base import Runner
 
 #: The layers with the most error of their own are followed to the outputs: this many of them.
 _CANDIDATES = 16
@@ -31,34 +32,40 @@ class _Effect(NamedTuple):
     node: str
 
 
-def parting_layers(parting: Parting, baseline: Baseline, sqnr: float) -> Iterator[Suspect]:
-    """Name the layers that hold most of the error of a file which has `sqnr` dB."""
+def parting_layers(parting: Parting, model: Measurement, sqnr: float) -> Iterator[Suspect]:
+    """Name the layers that hold most of the error of a model which has `sqnr` dB."""
     if sqnr >= _SAME:
         return
-    table = parting.table
-    worst = table[table.local_sqnr < math.inf].nsmallest(_CANDIDATES, "local_sqnr")
-    runners, evaluator = parting.effects(list(worst.tensor)), baseline.evaluator_on(parting.samples)
-    effects = []
-    for row in track(worst.to_dict("records"), "Following each layer's error"):
+    evaluator = model.baseline.evaluator_on(parting.samples)
+
+    def measured(run: Runner) -> float:
         with quietly():
-            alone = evaluator.measure(runners[row["tensor"]], baseline.closeness).worst_sqnr
-        effects.append(_Effect(alone, row["local_sqnr"], row["node"]))
-    if not effects:
+            return evaluator.measure(run, model.baseline.closeness).worst_sqnr
+
+    table, whole = parting.table, measured(model.runner())
+    worst = table[table.local_sqnr < math.inf].nsmallest(_CANDIDATES, "local_sqnr")
+    runners = parting.effects(list(worst.tensor))
+    effects = [
+        _Effect(measured(runners[row["tensor"]]), row["local_sqnr"], row["node"])
+        for row in track(worst.to_dict("records"), "Following each layer's error")
+    ]
+    # An error that does far more harm than the whole file has is one that a later layer undoes.
+    if not (effects := [each for each in effects if each.alone >= whole - HIGH]):
         return
     first, *rest = sorted(effects)
     named = [first, *(e for e in rest if e.alone < first.alone - 10 * math.log10(_NOTABLE))]
     nodes = list(dict.fromkeys(effect.node for effect in named))[:_NAMED]
     evidence = [
-        f"The two part most at {first.node}. Given the original's values, it gives a result of "
-        f"{first.local:.1f} dB. That error alone leaves the outputs {first.alone:.1f} dB on "
-        f"{sum(parting.samples.sizes)} samples, where the whole file has {sqnr:.1f} dB.",
-        *(f"{e.node} alone leaves {e.alone:.1f} dB." for e in named[1:_NAMED]),
+        f"The two part most at {first.node}: given the original's values, its result has "
+        f"{first.local:.1f} dB. On {sum(parting.samples.sizes)} samples, that error alone leaves "
+        f"the outputs {first.alone:.1f} dB, and the whole file {whole:.1f} dB.",
         *_spike(parting, first.node),
+        *(f"{e.node} alone leaves {e.alone:.1f} dB." for e in named[1:_NAMED]),
     ]
     if inner := _inner_fall(parting, first.node):
         nodes = [inner, *nodes][:_NAMED]
         evidence.append(f"Inside it, the error grows most at {inner}.")
-    if first.alone > sqnr + HIGH:
+    if first.alone > whole + HIGH:
         evidence.append("Most of the error is spread over other layers.")
     assert SQNR.limits
     yield Suspect(

@@ -14,6 +14,7 @@ from workbench.measure.outputs.output import Output
 
 #: Fewer samples than this say nothing of others, and their intervals are too narrow.
 LEAST_SAMPLES = 8
+TOO_FEW = "too few samples to tell"
 #: A change of this share of a metric is too large to be called none, whatever its interval.
 _NOTABLE = 0.05
 
@@ -159,7 +160,7 @@ class Accuracy:
             return None
         scale = 1 if self.figure.share else abs(self.quantized)
         few = self.samples < LEAST_SAMPLES or abs(delta) > _NOTABLE * scale
-        return "too few samples to tell" if few else "no measurable change"
+        return TOO_FEW if few else "no measurable change"
 
     @property
     def change(self) -> str:

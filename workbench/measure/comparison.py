@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from workbench.measure.accuracy import LEAST_SAMPLES, Accuracy
+from workbench.measure.accuracy import LEAST_SAMPLES, TOO_FEW, Accuracy
 from workbench.measure.intervals import Interval, difference, interval
 from workbench.measure.latency import speed_in_words
 from workbench.measure.outputs.figures import SQNR
@@ -44,7 +44,7 @@ class Comparison:
         if self.after.figure is SQNR:
             parts = []
         elif unclear := self.after.unclear(self.metric_delta, (low, high)):
-            parts = [f"{unclear} in {self.after.metric}".replace("tell in", "tell a change in")]
+            parts = [f"{unclear} {'for' if unclear == TOO_FEW else 'in'} {self.after.metric}"]
         else:
             parts = [f"{self.after.metric} {written(self.metric_delta, '+')} {spread}"]
         low, high = self.sqnr_interval

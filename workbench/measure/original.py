@@ -33,6 +33,7 @@ _FEEDS = 3
 #: In dB, what is left of the same computation: in float32, in float16, and with rounding to codes
 #: in two runtimes, where each value that falls on the other side of a half moves many more.
 _FLOAT32, _FLOAT16, _CODES = 40, 20, 10
+_RAISING = "Raising its opset"
 
 
 class Stage(NamedTuple):
@@ -63,22 +64,25 @@ class Original:
             self._open(given)
 
     def _open(self, given: object) -> None:
-        path = self.file.path
-        if given is self.file:  # it was opened before, and the file may have changed since
-            pass
-        elif path is not None and paddle.is_paddle(path):
-            self._check_paddle()
-        elif not noise.has_noise(self.graph):
-            with suppress(WorkbenchError, EncodeError):  # it may need what loading mends
-                own = given.SerializeToString() if isinstance(given, onnx.ModelProto) else path
-                assert own is not None
-                session = Session(own, providers=self._providers, optimize=False)
-                self._expected = session(self._feeds[0])
-                return
-        if outputs := self._run(self.graph, 1):
-            self._expected = outputs[0]
-        else:
+        if given is not self.file:  # or else it was opened before, and may have changed since
+            if self.file.path and paddle.is_paddle(self.file.path):
+                self._check_paddle()
+            else:
+                self._expected = self._run_as_given(given)
+        if self._expected is None:
+            self._expected = next(iter(self._run(self.graph, 1)), None)
+        if self._expected is None:
             self.graph = self.file.normalized
+
+    def _run_as_given(self, given: object) -> Outputs | None:
+        """Let ONNX Runtime read the model itself, unless it draws noise or needs mending."""
+        with suppress(WorkbenchError, EncodeError):
+            own = (
+                given.SerializeToString() if isinstance(given, onnx.ModelProto) else self.file.path
+            )
+            if own and not noise.has_noise(self.graph):
+                return Session(own, providers=self._providers, optimize=False)(self._feeds[0])
+        return None
 
     def _check_paddle(self) -> None:
         assert self.file.path is not None
@@ -126,9 +130,6 @@ class Original:
             return bool(actual)
         pairs = zip(expected, actual, strict=False)
         return any(_closeness(wanted, got, selects) >= least for wanted, got in pairs)
-
-
-_RAISING = "Raising its opset"
 
 
 def _closeness(expected: Outputs, actual: Outputs, unordered: bool) -> float:

@@ -1,12 +1,13 @@
 """Whether a result can be used, and why."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from workbench.measure.accuracy import LEAST_SAMPLES, Accuracy, OutputAccuracy, written
 from workbench.measure.latency import Speed
-from workbench.measure.outputs.figures import SQNR
+from workbench.measure.outputs.figures import SQNR, SQNR_LIMITS
 
 Status = Literal["good", "doubtful", "damaged", "unknown"]
 
@@ -107,23 +108,8 @@ def _of_output(measured: OutputAccuracy) -> Iterator[Flaw]:
         severe = figure.worse(high if figure.higher_is_better else low, figure.limits[1])
         needed = f"{figure.write(figure.limits[0])}{figure.unit}"
         yield _flaw(severe, f"{name} has {measured} against float, where {needed} is good.")
-    assert SQNR.limits
-    good, least = SQNR.limits
-    meaningful = not (output.discrete and output.kind != "values")
-    if (sqnr := measured.sqnr) and meaningful and sqnr.value < good:
-        # A wave that is shifted in time has a low SQNR, and may sound the same.
-        severe = (
-            max(sqnr.value, measured.real_sqnr or sqnr.value) < least and output.kind != "sound"
-        )
-        words = f"{name} has {written(SQNR, sqnr)}, where {good} dB is good."
-        if sqnr.value == -float("inf"):
-            severe, words = (
-                True,
-                f"{name} has values that are not numbers, or where float has none.",
-            )
-        elif measured.real_sqnr is not None:
-            words += f" Without its padding, it has {measured.real_sqnr:.1f} dB."
-        yield _flaw(severe, words)
+    yield from _of_noise(measured)
+    least = SQNR_LIMITS[1]
     if measured.narrow_sqnr is not None and measured.narrow_sqnr < least:
         yield _flaw(
             measured.narrow_sqnr < least / 2,
@@ -139,11 +125,32 @@ def _of_output(measured: OutputAccuracy) -> Iterator[Flaw]:
         )
 
 
+def _of_noise(measured: OutputAccuracy) -> Iterator[Flaw]:
+    output, sqnr, (good, least) = measured.output, measured.sqnr, SQNR_LIMITS
+    if not sqnr or sqnr.value >= good or (output.discrete and output.kind != "values"):
+        return
+    name, sound = repr(output.name), output.kind == "sound"
+    words = f"{name} has {written(SQNR, sqnr)}, where {good} dB is good."
+    if sqnr.value == -math.inf:
+        yield _flaw(True, f"{name} has values that are not numbers, or where float has none.")
+    elif sound and measured.resized:
+        yield _flaw(
+            False,
+            f"{name} has another length in {measured.resized:.0%} of samples, so only its spectra "
+            "can be compared. Listen to some.",
+        )
+    elif measured.real_sqnr is not None:
+        words += f" Without its padding, it has {measured.real_sqnr:.1f} dB."
+        yield _flaw(max(sqnr.value, measured.real_sqnr) < least, words)
+    else:  # a wave that is shifted in time has a low SQNR, and may sound the same
+        yield _flaw(sqnr.value < least and not sound, words)
+
+
 def _flaw(severe: bool, reason: str) -> Flaw:
     return Flaw("damaged" if severe else "doubtful", reason)
 
 
 def _praise(accuracy: Accuracy) -> str:
-    if accuracy.worst_sqnr == float("inf"):
+    if accuracy.worst_sqnr == math.inf:
         return f"On {accuracy.samples} samples, every output is the float model's exactly."
     return f"On {accuracy.samples} samples: {accuracy}."

@@ -110,9 +110,12 @@ class Texts:
 
     def _tokenized(self, most: int, length: int | None) -> Iterator[tuple[Mapping[str, Any], bool]]:
         if callable(self.tokenizer):
-            padding = {"padding": "max_length"} if length else {}
-            for text in self.strings:
-                yield self.tokenizer(text, truncation=True, max_length=most, **padding), False
+            options = {
+                "truncation": True,
+                "max_length": most,
+                "padding": bool(length) and "max_length",
+            }
+            yield from ((self.tokenizer(text, **options), False) for text in self.strings)
             return
         tokenizer = _from_json(self.tokenizer.to_str(), "The tokenizer")
         tokenizer.enable_truncation(**(tokenizer.truncation or {}) | {"max_length": most})

@@ -29,5 +29,5 @@ def foreign_layers(case: Case) -> Iterator[Suspect]:
         )
         return
     parting = Parting(baseline.graph, case.result.graph, case.samples)
-    for suspect in parting_layers(parting, baseline, case.baseline.worst_sqnr):
+    for suspect in parting_layers(parting, case.result, case.baseline.worst_sqnr):
         yield replace(suspect, remedies=[_AFRESH])

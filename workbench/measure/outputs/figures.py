@@ -58,7 +58,8 @@ class Figure:
         return not (value >= limit if self.higher_is_better else value <= limit)
 
 
-SQNR = Figure("sqnr", math.inf, (20, 12), of_ratio=_decibels, style=".1f", unit=" dB")
+SQNR_LIMITS = 20, 12
+SQNR = Figure("sqnr", math.inf, SQNR_LIMITS, of_ratio=_decibels, style=".1f", unit=" dB")
 AGREEMENT = Figure("agreement", 1, (0.9, 0.75), share=True, unit="%")
 COSINE = Figure("cosine", 1, (0.99, 0.95), style=".4f")
 IOU = Figure("iou", 1, (0.9, 0.7), share=True, unit="%")

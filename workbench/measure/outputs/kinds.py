@@ -17,6 +17,8 @@ from workbench.samples import Feed
 
 _NAMED_FEATURES = re.compile("embed|feat|hidden|pooler|latent", re.IGNORECASE)
 _NAMED_SCORES = re.compile("logit|seg|mask", re.IGNORECASE)
+#: What may follow the layer that scores a vocabulary.
+_SCORES = None, "Softmax", "LogSoftmax"
 #: The least side of a map, length of a sound, width of an embedding and size of a vocabulary.
 _SIDE, _LENGTH, _WIDTH, _VOCABULARY = 4, 1024, 8, 32
 #: Channels hold values of two kinds if their sizes part by this factor.
@@ -318,6 +320,3 @@ class _Evidence:
         if narrow.max(initial=0) < 0.1 or not wide.size or wide.min() < _GAP * narrow.max():
             return None
         return axis, np.flatnonzero(peaks <= 1.01)
-
-
-_SCORES = (None, "Softmax", "LogSoftmax")

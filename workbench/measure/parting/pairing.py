@@ -1,0 +1,92 @@
+"""Which tensors of two graphs seem to hold the same values.
+
+Names do not survive other tools, and may be given to other values, so it goes by what they hold.
+"""
+
+from collections import defaultdict
+
+import numpy as np
+from onnx import TensorProto
+
+from workbench.graph.graph import Array, Graph
+from workbench.graph.operators import CLAMPS, WEIGHTED, is_standard
+from workbench.graph.probe import Probe
+from workbench.measure.baseline import typed
+from workbench.measure.intervals import decibels
+from workbench.measure.outputs.masks import without_masks
+from workbench.measure.parting.cut import glimpse
+from workbench.samples import Feed
+
+#: In dB: how close two tensors of other names must be, and by how much a match is a better one.
+_ALIKE, _BETTER = 10, 1
+_FLOATS = TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.DOUBLE
+_JOINS = frozenset({
+    "Add", "AveragePool", "Concat", "Einsum", "GlobalAveragePool", "GRU", "If",
+    "LayerNormalization", "Loop", "LSTM", "Scan", "Softmax",
+})  # fmt: skip
+
+
+def pair_tensors(original: Graph, other: Graph, feed: Feed) -> dict[str, str]:
+    """Return the other graph's twin for the original's landmarks, in order, where it has one."""
+    ours, theirs = _glimpses(original, feed), _glimpses(other, feed)
+    landmarks, outputs = _landmarks(original), set(original.outputs)
+    matches = [(np.inf, name, name) for name in outputs if name in original.position]
+    for shape in ours.keys() & theirs.keys():
+        names, twins = list(ours[shape]), list(theirs[shape])
+        table = _closeness(*(np.array(list(side[shape].values())) for side in (ours, theirs)))
+        # Each must be about the best that the other could have: near neighbours are alike too.
+        best = (table > table.max(0) - _BETTER) & (table > table.max(1, keepdims=True) - _BETTER)
+        rivalled = table.max(0) > np.maximum(table + _BETTER, _ALIKE)
+        same = np.array(names)[:, None] == np.array(twins)
+        for row, column in np.argwhere((best & (table >= _ALIKE)) | (same & ~rivalled)).tolist():
+            if names[row] in landmarks:
+                score = table[row, column] + _BETTER * same[row, column]
+                matches.append((score, names[row], twins[column]))
+    found: dict[str, str] = {}
+    taken: set[str] = set()
+    for _, tensor, twin in sorted(matches, reverse=True):
+        if tensor not in found and twin not in taken and twin in other.position:
+            found[tensor] = twin
+            taken.add(twin)
+    return {tensor: found[tensor] for tensor in _floats(original) if tensor in found}
+
+
+def _floats(graph: Graph) -> list[str]:
+    """Return the float tensors that depend on the values fed. A subgraph shows only float32."""
+    return [
+        tensor
+        for tensor in graph.position
+        if tensor in graph.varying
+        and graph.dtype(tensor) in (_FLOATS[:1] if graph.scope_of(tensor) else _FLOATS)
+    ]
+
+
+def _landmarks(graph: Graph) -> set[str]:
+    """Return both sides of layers, and the results of joins and of the clamps after either."""
+    found = set(graph.outputs)
+    for node in graph.nodes:
+        follows = node.op in CLAMPS | {"BatchNormalization"} and node.input(0) in found
+        if follows or node.op in WEIGHTED | _JOINS or not is_standard(node.op):
+            found.update(node.outputs)
+        if node.op in WEIGHTED:
+            found.add(node.inputs[0])
+    return found
+
+
+def _glimpses(graph: Graph, feed: Feed) -> dict[tuple[int, ...], dict[str, Array]]:
+    """Return some values of every float tensor, by its shape and name."""
+    found = defaultdict[tuple[int, ...], dict[str, Array]](dict)
+    for tensor, (array, *_) in Probe(graph, _floats(graph), optimize=False).stream(
+        typed(feed, graph)
+    ):
+        values, _ = without_masks(*[glimpse(array)] * 2)
+        if array.size > 1 and values.any():
+            found[array.shape][tensor] = values
+    return found
+
+
+def _closeness(ours: Array, theirs: Array) -> Array:
+    """Return the SQNR of each of their rows against each of ours, up to what float32 can tell."""
+    signal = np.square(ours).sum(1, keepdims=True)
+    noise = signal + np.square(theirs).sum(1) - 2 * ours @ theirs.T
+    return decibels(signal, np.maximum(noise, 1e-8 * signal))
