@@ -52,7 +52,9 @@ def summary(
         "latency": latency and {name: getattr(latency, name) for name in _LATENCY},
         "kernels": result.kernels.to_dict("records") if measure else None,
     }
-    rows = [("verdict", verdict.headline), *(("", reason) for reason in verdict.reasons)]
+    rows = [("verdict", verdict.headline)]
+    if verdict.status != "good":  # whose reason is the accuracy, below
+        rows += [("", reason) for reason in verdict.reasons]
     if output or isinstance(result, Result):
         rows.append(("wrote", f"{output}, for {result.target.title}" if output else "nothing"))
     rows.append(("weights", f"{result.float_size / 1e6:.3g} → {result.size / 1e6:.3g} MB"))

@@ -58,6 +58,8 @@ def read_label_file(path: Path, files: Sequence[Path] = ()) -> np.ndarray:
         return labels_in(table, named)[order]
     left = [column for column in columns if column != key and any(table.column(column))]
     left = [c for c in left if not _names_files(table, c) and not _counts_rows(table, c)] or left
+    if left == [table.named(_COUNTERS)]:
+        raise WorkbenchError(f"{path} numbers the samples, but has no column headed `label`.")
     if len(left) == 1:
         return labels_in(table, left[0])[order]
     if any(table.names) or any(number(table.rows[0].cells[column]) is None for column in left):

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -14,6 +15,7 @@ from workbench.errors import WorkbenchError
 _DELIMITERS = "\t;,|"
 #: A header may stand below a title, within this many rows.
 _TITLE_ROWS = 10
+_TOTALS = "total", "totals", "grand_total", "sum"
 _QUOTED = re.compile(r'"((?:[^"]|"")*)"')
 
 
@@ -143,4 +145,13 @@ def _rectangular(path: Path, names: list[str], rows: list[Row]) -> Table:
         if len(row.cells) > len(names):
             raise table.fault(row, f"it has {len(row.cells)} columns, and not {len(names)}.")
         row.cells.extend([""] * (len(names) - len(row.cells)))
-    return table
+    return Table(path, names, rows[:-1]) if _ends_in_a_total(table) else table
+
+
+def _ends_in_a_total(table: Table) -> bool:
+    """Tell whether the last row is a spreadsheet's sum of the others, and is named as one."""
+    if _key(table.rows[-1].cells[0]) not in _TOTALS:
+        return False
+    columns = ([number(cell) for cell in table.column(c)] for c in range(1, len(table.names)))
+    sums = ([each for each in column if each is not None] for column in columns)
+    return any(each and math.isclose(sum(each[:-1]), each[-1], rel_tol=1e-3) for each in sums)

@@ -14,8 +14,7 @@ from workbench.errors import WorkbenchError, listed
 from workbench.files import StrPath, located
 from workbench.samples.inputs import Feed, Input
 from workbench.samples.label_files import LABEL_COLUMNS, Classes, class_numbers, labels_in
-from workbench.samples.labels import as_labels
-from workbench.samples.tables import number, read_table, read_text
+from workbench.samples.tables import Row, Table, number, read_table, read_text
 
 _TEXT_COLUMNS = ("text", "texts", "sentence", "sentences", "prompt", "review", "content")
 _HUB_NAME = re.compile(r"\w[\w.-]*(/[\w.-]+)?(?<!\.json)")
@@ -51,6 +50,7 @@ def texts(
     if isinstance(strings_or_file, str | os.PathLike):
         files.append(located(strings_or_file))
         strings, labels = _read(files[0])
+        strings = [each.replace("\N{NO-BREAK SPACE}", " ") for each in strings]  # from editors
     else:
         strings = list(strings_or_file)
     if not strings or not all(isinstance(each, str) for each in strings):
@@ -151,43 +151,49 @@ def _read(path: Path) -> tuple[list[str], np.ndarray | None]:
     """Return a file's texts, and its labels if it has any."""
     suffix = path.suffix.lower()
     if suffix in (".csv", ".tsv"):
-        return _from_table(path)
-    lines = [(n, line.strip()) for n, line in enumerate(read_text(path).split("\n"), 1)]
-    if suffix in (".jsonl", ".ndjson"):
-        return _from_json_lines(path, [(n, line) for n, line in lines if line])
+        return _from_table(read_table(path, (*_TEXT_COLUMNS, *LABEL_COLUMNS)))
     if suffix == ".json":
         raise WorkbenchError(f"Give {path} as JSON Lines, with one object on each line: a .jsonl.")
-    return [line for _, line in lines if line], None
+    numbered = enumerate(map(str.strip, read_text(path).split("\n")), 1)
+    if not (lines := {place: line for place, line in numbered if line}):
+        raise WorkbenchError(f"{path} is empty.")
+    if suffix in (".jsonl", ".ndjson"):
+        return _from_table(_json_table(path, lines))
+    return list(lines.values()), None
 
 
-def _from_table(path: Path) -> tuple[list[str], np.ndarray | None]:
-    table = read_table(path, (*_TEXT_COLUMNS, *LABEL_COLUMNS))
+def _from_table(table: Table) -> tuple[list[str], np.ndarray | None]:
     column, label = table.named(_TEXT_COLUMNS), table.named(LABEL_COLUMNS)
     if column is None:
         columns = [index for index in range(len(table.names)) if index != label]
         words = [c for c in columns if all(number(cell) is None for cell in table.column(c))]
         if len(words) != 1 or (label is None and len(columns) > 1):
-            raise WorkbenchError(f"Head the columns of {path} `text` and, if it has any, `label`.")
+            raise WorkbenchError(
+                f"Head the columns of {table.path} `text` and, if it has any, `label`."
+            )
         column = words[0]
     for row in table.rows:
         if not row.cells[column]:
             raise table.fault(row, "it has no text.")
-    return table.column(column), None if label is None else labels_in(table, label)
+    if label is None or not any(table.column(label)):
+        return table.column(column), None
+    return table.column(column), labels_in(table, label)
 
 
-def _from_json_lines(path: Path, lines: list[tuple[int, str]]) -> tuple[list[str], Any]:
-    strings, labels = [], []
-    for place, line in lines:
+def _json_table(path: Path, lines: Mapping[int, str]) -> Table:
+    rows = []
+    for place, line in lines.items():
         try:
             record = {key.strip().lower(): value for key, value in json.loads(line).items()}
-            strings.append(next(record[key] for key in _TEXT_COLUMNS if key in record))
-        except (ValueError, AttributeError, StopIteration) as error:
+        except (ValueError, AttributeError) as error:
             message = f'{path}, line {place}: expected a JSON object with a "text".'
             raise WorkbenchError(message) from error
-        labels += [record[key] for key in LABEL_COLUMNS if record.get(key) is not None][:1]
-        if len(labels) not in (0, len(strings)):
-            raise WorkbenchError(f"{path}, line {place}: some texts have labels and others none.")
-    return strings, as_labels(labels) if labels else None
+        found = (
+            next((record[key] for key in keys if record.get(key) is not None), "")
+            for keys in (_TEXT_COLUMNS, LABEL_COLUMNS)
+        )
+        rows.append(Row(place, [str(value).strip() for value in found]))
+    return Table(path, ["text", "label"], rows)
 
 
 def _from_hub(name: str) -> Any:

@@ -52,7 +52,7 @@ class Figure:
         return np.where(present.any(-1), values, math.nan if self.exact is None else self.exact)
 
     def write(self, value: float, sign: str = "") -> str:
-        return f"{100 * value:{sign}.1f}" if self.share else f"{value:{sign}{self.style}}"
+        return f"{100 * value:{sign}z.1f}" if self.share else f"{value:{sign}z{self.style}}"
 
     def worse(self, value: float, limit: float) -> bool:
         return not (value >= limit if self.higher_is_better else value <= limit)
