@@ -1,6 +1,6 @@
 """How time and memory grow with the size of the weights, the graph and the data.
 
-    python -m tests.benchmarks.size [weights] [nodes] [samples]
+    python -m tests.benchmarks.size [weights] [nodes] [samples] [evaluation]
 
 Each measurement has a process of its own. `weights` writes 3 GB of temporary files at a time.
 """
@@ -118,8 +118,21 @@ def samples():
     yield f"200 samples {few / 1e6:.0f} MB, 2000 samples {many / 1e6:.0f} MB: {many / few - 1:+.1%}"
 
 
+def evaluate_network(count, side=96):
+    shape = 1, 8, side, side
+    model = network("residual blocks", 2, side)
+    result = wb.quantize(model, stream(shape, 16), evaluation=stream(shape, count))
+    assert result.accuracy.samples == count
+    return peak_bytes()
+
+
+def evaluation():
+    few, many = (alone(evaluate_network, n) for n in (200, 2000))
+    yield f"200 evaluated {few / 1e6:.0f} MB, 2000 {many / 1e6:.0f} MB: {many / few - 1:+.1%}"
+
+
 def main():
-    parts = {part.__name__: part for part in (weights, nodes, samples)}
+    parts = {part.__name__: part for part in (weights, nodes, samples, evaluation)}
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; by default all")
     for name in parser.parse_args().parts or parts:
