@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from workbench import targets
 from workbench.diagnose.search.frontier import Layers
-from workbench.diagnose.search.judge import Judge, Trial, holds
+from workbench.diagnose.search.judge import Judge, Trial, holds, with_room
 from workbench.diagnose.search.split import split
 from workbench.diagnose.search.survey import survey
 from workbench.diagnose.sensitivity import keeping_float
@@ -57,8 +57,6 @@ _FOR_SPEED = (
 _CHECKING = 0.1
 #: A drop is checked on enough samples for one of them to be within it, but on at most this many.
 _MOST_NEEDED = 500
-#: A recipe to fall back on, if the fastest fails the check, has this many dB more.
-_MARGIN = 3
 
 
 def tune(bench: Workbench, recipe: Recipe, budget: Gates, time_limit: float) -> Result:
@@ -147,7 +145,8 @@ def _checked(budget: Gates, accuracy: Accuracy, held_out: bool) -> str:
     if held_out:
         words += (
             " For that check, the recipe was calibrated without those samples; the result is "
-            "calibrated on all the data."
+            "calibrated on all the data. Samples unlike these may fare worse: give some as "
+            "evaluation data."
         )
     return words
 
@@ -223,9 +222,6 @@ def _return_to_float(judge: Judge, current: Trial) -> Trial:
     recipe, budget = current.recipe, judge.budget
     frontier = survey(judge.run(recipe), judge.run(_in_float(recipe)), judge.search_data)
     order = list(frontier.noise)
-    roomy = Gates(
-        budget.max_drop and budget.max_drop / 2, budget.min_sqnr and budget.min_sqnr + _MARGIN
-    )
 
     def keeps(gates: Gates, layers: Layers) -> bool:
         nonlocal current
@@ -234,7 +230,7 @@ def _return_to_float(judge: Judge, current: Trial) -> Trial:
             current = trial
         return holds(gates, trial.accuracy)
 
-    for gates in (budget, roomy):
+    for gates in (budget, with_room(budget)):
         fewer, more = frontier.fastest, frontier.everything
         if fewer == more or keeps(gates, fewer):
             continue

@@ -32,6 +32,8 @@ _CONFIRMING_SECONDS = 4.0
 _MEASUREMENTS = 20
 _LEAST_FEEDS = 64
 _FINALISTS = 4
+#: In dB: what it costs if one sample in ten, of a kind that was not seen, is 10 dB worse.
+_ROOM = 3
 
 
 def holds(budget: Gates, accuracy: Accuracy) -> bool:
@@ -41,6 +43,13 @@ def holds(budget: Gates, accuracy: Accuracy) -> bool:
     """
     drop = budget.max_drop is None or accuracy.drop <= budget.max_drop + 1e-12
     return drop and not any(Gates(min_sqnr=budget.min_sqnr).missed(accuracy))
+
+
+def with_room(budget: Gates) -> Gates:
+    """Return a budget that leaves room to spare."""
+    return Gates(
+        budget.max_drop and budget.max_drop / 2, budget.min_sqnr and budget.min_sqnr + _ROOM
+    )
 
 
 @dataclass(frozen=True)
@@ -136,8 +145,15 @@ class Judge:
 
     @property
     def finalists(self) -> list[Trial]:
-        """A few trials that no other beats in both ways, from the most accurate to the fastest."""
+        """A few trials that no other beats in both ways, from the most accurate to the fastest.
+
+        A part of the calibration data is small, and may lack the rare samples that an SQNR turns
+        on. With no other data, the trials with dB to spare are preferred.
+        """
         good = [t for t in self.trials.values() if t.within_budget and t.beats_float]
+        if self.held_out:
+            roomy = Gates(min_sqnr=with_room(self.budget).min_sqnr)
+            good = [trial for trial in good if holds(roomy, trial.accuracy)] or good
         front: list[Trial] = []
         for trial in sorted(good, key=lambda trial: -trial.accuracy.worst_sqnr):
             if not front or trial.speed > front[-1].speed:
