@@ -24,6 +24,12 @@ NETWORK = model(
 DATA = feeds(NETWORK, 16)
 
 
+class Module:
+    """It has the name of PyTorch's class, and stands in for it."""
+
+    __module__ = "torch.nn.modules.module"
+
+
 def flipped(recipe, name):
     return recipe.disable(name) if recipe.is_enabled(name) else recipe.enable(name)
 
@@ -164,9 +170,11 @@ def test_providers_run_the_float_model_and_the_target_the_result(accelerator):
     bench = wb.Workbench(NETWORK, DATA, providers=cuda)
     accelerator.clear()
     result = bench.run()
-    assert accelerator == [cuda]
+    assert accelerator[-1:] == [cuda]
+    assert all(asked == cuda for asked in accelerator)
+    accelerator.clear()
     assert result.accuracy.samples == 16
-    assert sorted(accelerator[1:], key=str) == [["CPUExecutionProvider"], cuda]
+    assert sorted(accelerator, key=str) == [["CPUExecutionProvider"], cuda]
 
 
 def test_a_provider_that_does_not_start_is_an_error(accelerator):
@@ -184,7 +192,11 @@ def test_a_provider_that_does_not_start_is_an_error(accelerator):
         ({"calibration": [{"imag": DATA[0]["image"]}]}, "'image'"),
         ({"evaluation": [np.ones((1, 6, 6, 8))]}, "Evaluation data .* channel-last"),
         ({"labels": [1, 2]}, "labels"),
-        ({"metric": "top-1"}, "Expected a function"),
+        ({"metric": 5}, "Expected a function"),
+        ({"metric": "cosin"}, "Did you mean 'cosine'"),
+        ({"outputs": {"score": "classes"}}, "Did you mean 'scores'"),
+        ({"outputs": {"scores": "class"}}, "Did you mean 'classes'"),
+        ({"model": Module()}, "torch.onnx.export"),
         ({"recipe": "recipe.toml"}, "Recipe.load"),
         ({"threads": 0}, "1 or more threads"),
         ({"providers": ["CPUExecutionProvder"]}, "Did you mean 'CPUExecutionProvider'"),

@@ -6,11 +6,13 @@ import urllib.request
 from pathlib import Path
 
 import nbformat
-import numpy as np
 import onnx
+import pytest
+from PIL import Image
 
 from tests.browser.server import once_listening
 from tests.models import model
+from workbench import cli
 from workbench.bundled import NOTEBOOKS
 from workbench.cli import jupyter
 
@@ -24,19 +26,51 @@ def test_the_course_is_copied_and_edits_are_kept(tmp_path):
     assert last.exists()
 
 
-def test_a_models_notebook_opens_it_from_anywhere_and_keeps_its_edits(tmp_path, monkeypatch):
+@pytest.fixture
+def classifier(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    files = Path("Ann's é.onnx"), Path("calibration.npy"), None, None
-    onnx.save(model("(float[1,4] x) => (float[1,4] y) { y = MatMul (x, w) }", w=(4, 4)), files[0])
-    np.save(files[1], np.eye(4, dtype=np.float32))
-    notebook = jupyter.notebook_for(tmp_path / "course", *files)
-    (cell,) = nbformat.read(notebook, 4).cells
-    notebook.write_text("edited")
-    assert jupyter.notebook_for(tmp_path / "course", *files).read_text() == "edited"
+    text = """(float[1,3,8,8] x) => (float[1,4] y) { f = Flatten (x)  y = MatMul (f, w) }"""
+    onnx.save(model(text, w=(192, 4)), path := Path("Ann's é.onnx"))
+    return path
 
+
+def notebook_of(monkeypatch, *arguments):
+    """Return the notebook that `workbench lab` opens."""
+    opened = []
+    monkeypatch.setattr(jupyter, "launch", lambda path, options: opened.append(path.absolute()))
+    cli.app(["lab", *map(str, arguments)], standalone_mode=False)
+    return opened[0]
+
+
+def run_cells(notebook, monkeypatch):
     monkeypatch.chdir(notebook.parent)
-    exec(cell.source, names := {})
-    assert (names["bench"].name, len(names["bench"].calibration)) == ("Ann's é", 4)
+    names = {}
+    for cell in nbformat.read(notebook, 4).cells:
+        if cell.cell_type == "code":
+            exec(cell.source, names)
+    return names
+
+
+def test_a_models_notebook_opens_its_pictures_from_anywhere(classifier, monkeypatch):
+    Path("photos").mkdir()
+    for shade in range(4):
+        Image.new("RGB", (9, 9), (255, 60 * shade, 0)).save(f"photos/{shade}.png")
+    options = "--calibration", "photos", "--mean", "0.5", "--std", "0.25"
+    bench = run_cells(notebook_of(monkeypatch, classifier, *options), monkeypatch)["bench"]
+    assert (bench.name, len(bench.calibration)) == ("Ann's é", 4)
+    assert bench.calibration[0]["x"][0, :, 0, 0].tolist() == [2, -2, -2]
+
+
+def test_a_notebook_without_data_says_what_the_model_takes(classifier, monkeypatch, capsys):
+    notebook = notebook_of(monkeypatch, classifier)
+    assert "It takes 'x': float32, [1, 3, 8, 8]" in notebook.read_text("utf-8")
+    assert run_cells(notebook, monkeypatch)["bench"] is None
+    assert "Set calibration" in capsys.readouterr().out
+
+
+def test_a_models_notebook_keeps_its_edits(classifier, monkeypatch):
+    notebook_of(monkeypatch, classifier).write_text("edited")
+    assert notebook_of(monkeypatch, classifier).read_text() == "edited"
 
 
 def test_the_command_serves_the_tour_and_asks_for_no_news(tmp_path):

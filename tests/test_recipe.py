@@ -82,8 +82,13 @@ def test_options_may_be_numpy_values_or_a_single_name():
     recipe = wb.Recipe().enable("activation_ranges", percentile=np.float32(99), bits=np.int64(16))
     assert recipe.enable("keep_float", nodes="head").to_python() == (
         "wb.Recipe().enable('keep_float', nodes=['head'])"
-        ".enable('activation_ranges', percentile=99.0, bits=16)"
+        ".enable('activation_ranges', method='percentile', percentile=99.0, bits=16)"
     )
+
+
+def test_a_percentile_alone_brings_its_method():
+    alone = wb.Recipe().enable("activation_ranges", percentile=99)
+    assert alone == wb.Recipe().enable("activation_ranges", method="percentile", percentile=99)
 
 
 @pytest.mark.parametrize(

@@ -100,8 +100,12 @@ def test_large_activations_are_summarized_in_stages_with_the_same_result(monkeyp
         return outputs
 
     def summarize():
+        bench = wb.Workbench(proto, list(VALUES[:5]))
+        bench.run(
+            wb.Recipe().disable(*(p.name for p in bench.recipe.passes if p.stage != "prepare"))
+        )
         widths.clear()
-        statistics = wb.Workbench(proto, list(VALUES[:5])).run().state.statistics
+        statistics = bench.run().state.statistics
         return [arrays_of(statistics[tensor]) for tensor in "xab"]
 
     monkeypatch.setattr(Session, "__call__", count_outputs)

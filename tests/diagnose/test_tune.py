@@ -88,8 +88,69 @@ def test_a_budget_that_only_the_search_half_keeps_is_not_kept(clock, network):
 
     result = bench.tune(min_sqnr=15)
 
-    assert bench.trials().sqnr.max() > 15
+    assert result.search.trials.sqnr.max() > 15
     assert result.scales.empty
+    assert "did not pass on the samples kept for a check" in result.conclusion
+
+
+def test_the_samples_kept_for_a_check_steer_nothing(clock, network):
+    def tried(factor):
+        data = feeds(network, 40, seed=2)
+        for held_back in np.random.default_rng(0).permutation(40)[20:]:
+            data[held_back]["x"] *= factor
+        search = wb.Workbench(network, feeds(network, 128), data).tune(min_sqnr=28).search
+        return search.trials[["recipe", "sqnr"]].values.tolist()
+
+    assert tried(1) == tried(3)
+
+
+def test_a_benchs_trials_are_all_on_the_whole_data(clock, bench):
+    result = bench.tune(min_sqnr=28)
+    assert set(result.search.trials.samples) == {20}
+    assert set(bench.trials().samples) == {40}
+
+
+def test_a_point_cannot_be_established_on_twelve_samples(clock, network):
+    bench = wb.Workbench(network, feeds(network, 128), feeds(network, 12, seed=2))
+    result = bench.tune(max_drop=0.01)
+    assert result.scales.empty
+    assert (
+        "too few samples to establish a drop of at most 0.01. That takes 200" in result.conclusion
+    )
+    assert result.conclusion in result.warnings
+
+
+def test_with_calibration_data_alone_it_checks_on_samples_that_set_no_range(clock):
+    """Each sample is wider than the last, so ranges flatter the samples that they came from."""
+    layer = model(
+        f"(float[1,{SIZE}] x) => (float[1,{SIZE}] y) {{ y = MatMul(x, w) }}", w=(SIZE, SIZE)
+    )
+    data = feeds(layer, 32)
+    for unseen in np.random.default_rng(0).permutation(32)[24:]:
+        data[unseen]["x"] *= 4
+    bench = wb.Workbench(layer, data)
+    assert bench.run().accuracy.sqnr_interval[0] > 25
+    assert bench.tune(min_sqnr=25).scales.empty
+
+
+def test_with_calibration_data_alone_it_prefers_decibels_to_spare(clock, network):
+    budget = wb.Workbench(network, feeds(network, 128)).run().accuracy.worst_sqnr - 2
+    alone = wb.Workbench(network, feeds(network, 128)).tune(min_sqnr=budget)
+    assert sqnr(network, alone.model, feeds(network, seed=3)) > budget + 3
+    assert "calibrated without those samples" in alone.conclusion
+
+
+def test_a_drop_is_no_budget_for_a_regression(clock, network):
+    bench = wb.Workbench(network, feeds(network), outputs={"y": "values"})
+    with pytest.raises(wb.WorkbenchError, match="Set a least SQNR"):
+        bench.tune(max_drop=0.01)
+
+
+def test_a_drop_is_no_budget_for_a_model_at_chance(clock, network):
+    labels = np.random.default_rng(0).integers(SIZE, size=200)
+    bench = wb.Workbench(network, feeds(network), feeds(network, 200, seed=2), labels=labels)
+    with pytest.raises(wb.WorkbenchError, match="at chance"):
+        bench.tune(max_drop=0.1)
 
 
 @pytest.mark.parametrize(("overhead", "budget"), [(0, 90), (1000, 5)])

@@ -5,7 +5,10 @@ from workbench.measure.intervals import decibels, difference, interval, pareto, 
 
 
 def test_an_interval_holds_the_truth_about_95_times_in_100():
-    draws, trials = resamples(100), np.random.default_rng(1).standard_normal((400, 100))
+    draws, trials = (
+        np.array(list(resamples(100))),
+        np.random.default_rng(1).standard_normal((400, 100)),
+    )
     found = [interval(values[draws].mean(axis=1)) for values in trials]
     assert np.mean([low <= 0 <= high for low, high in found]) == pytest.approx(0.95, abs=0.035)
 

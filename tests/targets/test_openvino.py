@@ -112,7 +112,7 @@ def test_each_layer_is_one_integer_kernel_with_its_activation_and_residual_add()
 def test_hard_swish_and_its_factors_cost_no_kernel():
     result = quantized(uneven("HardSwish"))
     assert "Mul" in {node.op_type for node in result.model.graph.node}
-    assert set(result.kernels.node) == {"first", "y"}
+    assert set(result.kernels.serves) == {"first", "y"}
     assert list(result.kernels.query("integer").kernel) == ["Convolution"] * 2
 
 
