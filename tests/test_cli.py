@@ -9,9 +9,11 @@ from typing import NamedTuple
 import numpy as np
 import onnx
 import pytest
+from PIL import Image
 
 import workbench as wb
 from tests.models import feeds, model, ops, run, sqnr
+from tests.samples.words import encoder, tokenizer
 from workbench import cli
 
 NETWORK = model(
@@ -22,6 +24,7 @@ NETWORK = model(
     v=(8, 8, 1, 1),
     m=(8, 5),
 )
+COLOURS = "red", "green", "blue"
 INPUTS = "model.onnx --calibration calibration.npz"
 
 
@@ -172,6 +175,11 @@ def test_passes_lists_each_with_its_state_for_the_target(workbench):
         (f"tune {INPUTS} -o out.onnx", "--max-drop"),
         (f"tune {INPUTS} -o out.onnx --max-drop 0.01 --save-recipe out.onnx", "a file each"),
         (f"tune {INPUTS} -o out.onnx --max-drop 0.01 --target tensorrt", "only simulated"),
+        (f"quantize {INPUTS} -o out.onnx --size 224", "--size is for a folder of pictures"),
+        (f"quantize {INPUTS} -o out.onnx --min-sqnr 20 --no-measure", "A gate needs measurements"),
+        (f"quantize {INPUTS} -o out.onnx --kind y", "--kind OUTPUT=KIND"),
+        ("compare model.onnx model.onnx", "--evaluation PATH"),
+        ("compare model.onnx model.onnx --evaluation evaluation.npz -o model.onnx", "the inputs"),
         ("passes --target openvin", "Did you mean 'openvino'"),
         ("lab --calibration calibration.npz", "Name the model"),
         ("lab missing.onnx --calibration calibration.npz", "Cannot read the model"),
@@ -214,3 +222,83 @@ def test_the_command_prints_to_a_pipe_in_any_locale():
     ran = subprocess.run([command, *arguments], env=environment, capture_output=True, check=True)
     assert "→" in ran.stdout.decode()
     assert ran.stderr == b""
+
+
+def test_the_verdict_leads_the_summary_and_the_json(workbench):
+    assert workbench(f"quantize {INPUTS} -o out.onnx").out.startswith("verdict  good, and ")
+    summary = workbench(f"quantize {INPUTS} -o out.onnx --json").json
+    assert next(iter(summary)) == "verdict"
+    assert summary["verdict"]["status"] == "good"
+    assert summary["accuracy"]["outputs"][0]["kind"] == "classes"
+
+
+@pytest.mark.parametrize(
+    ("gate", "status"),
+    [
+        ("--min-sqnr 15", 0),
+        ("--min-sqnr 90", 1),
+        ("--max-drop 0.5", 0),
+        ("--max-drop 0.001", 1),
+        ("--min-speedup 0.01", 0),
+        ("--min-speedup 100", 1),
+        ("--min-speedup 0.01 --target tensorrt", 1),
+    ],
+)
+def test_a_gate_that_is_missed_or_cannot_be_established_writes_no_model(workbench, gate, status):
+    ran = workbench(f"quantize {INPUTS} --evaluation evaluation.npz -o out.onnx {gate}")
+    assert ran.status == status
+    assert Path("out.onnx").exists() == ("Failed: " not in ran.err) == (not status)
+
+
+def test_compare_measures_any_file_and_has_the_gates(workbench):
+    wb.quantize("model.onnx", "calibration.npz").save("int8.onnx")
+    command = "compare model.onnx int8.onnx --evaluation calibration.npz"
+    summary = workbench(f"{command} --json -o page.html").json
+    measured = sqnr(NETWORK, onnx.load("int8.onnx"), feeds(NETWORK, 16))
+    assert summary["accuracy"]["sqnr"] == {"y": pytest.approx(measured, abs=0.01)}
+    assert "int8.onnx" in Path("page.html").read_text("utf-8")
+    assert workbench(f"{command} --min-sqnr 90").status == 1
+
+
+def test_tune_fails_on_too_few_samples(workbench):
+    ran = workbench(f"tune {INPUTS} --evaluation evaluation.npz --max-drop 0.01 -o out.onnx")
+    assert (ran.status, Path("out.onnx").exists()) == (1, False)
+    assert "too few samples" in ran.err
+
+
+@pytest.fixture
+def photos():
+    """A model that tells which colour is strongest, and pictures of each."""
+    text = "(float[1,3,8,8] x) => (float[1,3] y) { c = Conv (x, w)  y = Flatten (c) }"
+    onnx.save(model(text, w=np.eye(3)[..., None, None] * np.ones((8, 8))), "colours.onnx")
+    Path("photos").mkdir()
+    rows, random = ["file;label"], np.random.default_rng(0)
+    for number in range(30):
+        pixels = random.integers(100, size=(12, 12, 3), dtype=np.uint8)
+        pixels[..., number % 3] += 120
+        Image.fromarray(pixels).save(f"photos/{number}.jpg")
+        rows.append(f"{number}.jpg;{COLOURS[number % 3]}")
+    Path("labels.csv").write_text("\n".join(rows))
+    labelled = f"--labels labels.csv --classes {','.join(COLOURS)}"
+    return f"quantize colours.onnx --calibration photos {labelled} -o out.onnx --resize 10"
+
+
+def test_pictures_with_their_preprocessing_and_labels(workbench, photos):
+    accuracy = workbench(f"{photos} --mean 0.5 --std 0.25 --json").json["accuracy"]
+    assert (accuracy["metric"], accuracy["quantized"], accuracy["samples"]) == ("top-1", 1, 30)
+
+
+def test_pictures_so_prepared_that_the_float_model_guesses_write_no_model(workbench, photos):
+    ran = workbench(f"{photos} --mean 0.9,0,0.9")
+    assert (ran.status, Path("out.onnx").exists()) == (1, False)
+    assert "at chance" in ran.err
+
+
+def test_texts_with_a_tokenizer_and_a_metric(workbench):
+    onnx.save(encoder(), "encoder.onnx")
+    tokenizer().save("tokenizer.json")
+    Path("texts.txt").write_text("\n".join(["a good film", "bad", "not a bad film"] * 4))
+    data = "--calibration texts.txt --tokenizer tokenizer.json --metric cosine"
+    accuracy = workbench(f"quantize encoder.onnx {data} -o out.onnx --json").json["accuracy"]
+    assert (accuracy["metric"], accuracy["samples"]) == ("cosine", 12)
+    assert 0.999 < accuracy["quantized"] < 1

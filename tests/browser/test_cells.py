@@ -2,10 +2,12 @@
 
 import random
 
+import onnx
 from playwright.sync_api import expect
 
 import workbench as wb
-from tests.browser.notebook import PANEL, settle, switch
+from tests.browser.notebook import PANEL, open_tab, settle, switch
+from tests.models import ops
 
 THREADS = "sum(t.name == 'workbench' for t in __import__('threading').enumerate())"
 WIDGETS = "len(__import__('ipywidgets').widgets.widget._instances)"
@@ -94,3 +96,45 @@ def test_each_panel_works_in_a_cell_of_its_own(notebook):
     notebook.page.set_viewport_size({"width": 1280, "height": 2600})
     notebook.open(notebook.cell("bench = bench_of(residual())", f"display({', '.join(shown)})"))
     expect(notebook.show(0)).to_contain_text(list(shown.values()))
+
+
+def test_keys_in_the_view_undo_its_setting_and_save_the_notebook(notebook):
+    notebook.open(notebook.bench("residual()"))
+    view, editor = notebook.show(0), notebook.page.locator(".jp-Cell .cm-content").first
+    settle(view)
+    pool = view.get_by_role("checkbox", name="pool_qdq", exact=True)
+    for elsewhere in (".wb-header h3", "[data-chart=activations] svg"):
+        switch(view, "pool_qdq")
+        open_tab(view, "Scales")
+        editor.click()
+        notebook.page.keyboard.press("Control+End")
+        notebook.page.keyboard.type(" # mine")
+        code = editor.inner_text()
+        view.locator(elsewhere).first.click()
+        notebook.page.keyboard.press("Control+z")
+        expect(pool).to_be_checked()
+        assert editor.inner_text() == code
+
+    with notebook.page.expect_response(
+        lambda reply: reply.request.method == "PUT" and "test.ipynb" in reply.url
+    ):
+        notebook.page.keyboard.press("Control+s")
+    assert "# mine # mine" in notebook.path.read_text("utf-8")
+
+
+def test_a_double_click_on_save_replaces_nothing(notebook):
+    (file := notebook.folder / "g.int8.onnx").write_text("mine")
+    notebook.open(notebook.bench("residual()"))
+    view = notebook.show(0)
+    view.get_by_role("button", name="Save model").click()
+    save, replace = (view.get_by_role("button", name=n, exact=True) for n in ("Save", "Replace"))
+    save.click()
+    expect(replace).to_be_visible()
+    notebook.page.mouse.down(click_count=2)  # the second click, after the page has answered
+    notebook.page.mouse.up(click_count=2)
+    notebook.value("__import__('workbench').widgets.worker.WORKER.join()")
+    assert file.read_text() == "mine"
+
+    replace.click()
+    expect(view.locator(".wb-sheet form")).to_have_count(0)
+    assert "QuantizeLinear" in ops(onnx.load(file))

@@ -26,6 +26,8 @@ def test_the_first_finding_mends_a_damaged_model(notebook):
     view = notebook.show(0)
     reference, damaged = top1(view)
     assert damaged < reference - 10
+    verdict = view.locator("[data-role=verdict]")
+    expect(verdict).to_contain_text("damaged")
 
     finding = open_tab(view, "Findings").locator(".wb-finding").first
     expect(finding).to_contain_text("equalize on")
@@ -40,6 +42,7 @@ def test_the_first_finding_mends_a_damaged_model(notebook):
     expect(view.get_by_role("checkbox", name="equalize")).to_be_checked()
     mended = top1(view)[1]
     assert mended > reference - 3
+    expect(verdict).not_to_contain_text("damaged")
 
     view.get_by_role("button", name="Save model").click()
     view.get_by_label("File name").fill("mended model.onnx")
@@ -49,3 +52,19 @@ def test_the_first_finding_mends_a_damaged_model(notebook):
     with np.load(DATA / "fashion_evaluation.npz") as data:
         (scores,) = session.run(None, {"image": data["image"] / np.float32(255)})
         assert abs(100 * np.mean(scores.argmax(axis=1) == data["labels"]) - mended) < 0.2
+
+
+def test_a_comparison_shows_its_verdict_and_where_two_files_part(notebook):
+    notebook.open(
+        notebook.cell(
+            "from tests.test_compare import DATA, WEIGHTS, network",
+            "wb.compare(network(), network('pqrs', v=-WEIGHTS['v'].T), DATA)",
+        )
+    )
+    view = notebook.show(0)
+    verdict = view.locator("[data-role=verdict]")
+    expect(verdict).to_contain_text("damaged")
+    verdict.get_by_role("button").click()
+    expect(verdict).to_contain_text("it holds a last layer's scores")
+    expect(view.locator("[role=tabpanel]:visible")).to_contain_text("In the other file")
+    expect(open_tab(view, "Findings").locator(".wb-finding")).to_contain_text("part most at c")

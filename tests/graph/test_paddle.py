@@ -8,6 +8,7 @@ import onnx
 import pytest
 from onnx import numpy_helper
 
+import workbench as wb
 from workbench.errors import WorkbenchError
 from workbench.graph.paddle import convert, is_paddle
 
@@ -190,6 +191,26 @@ def test_linear_operators_with_weights_as_codes_or_as_floats(net, tmp_path):
     assert_agrees(model, expected)
     assert len(operands(model, "QuantizeLinear")) == 1
     assert [step.shape for step in weight_steps(model)] == [(4,), (5,)]
+
+
+def test_float_weights_behind_quantize_linear_keep_their_stored_thresholds(net, tmp_path):
+    pair, thresholds = ["quantize_linear", "dequantize_linear"], np.abs(MATRIX).max(axis=0) / 2
+    matrix = net.linear(pair, net.parameter(MATRIX), thresholds, axis=1)
+    expected = net.save(tmp_path, net.matmul(net.linear(pair, net.x, 3.0), matrix))
+
+    model = convert(tmp_path)
+
+    assert_agrees(model, expected)
+    np.testing.assert_allclose(weight_steps(model), [thresholds / 127], rtol=1e-6)
+
+
+def test_a_conversion_is_held_against_paddle_itself(net, tmp_path, monkeypatch):
+    net.save(tmp_path, net.op("tanh", {"X": net.conv(net.x, net.parameter(FILTER))}))
+    faulty = convert(tmp_path)
+    next(node for node in faulty.graph.node if node.op_type == "Tanh").op_type = "Sigmoid"
+    monkeypatch.setattr("workbench.graph.paddle.convert", lambda path: faulty)
+    with pytest.raises(WorkbenchError, match="Converting it from Paddle changes"):
+        wb.Workbench(tmp_path, PICTURES)
 
 
 def test_a_frozen_model_that_rescales_after_each_layer(net, tmp_path):

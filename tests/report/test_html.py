@@ -1,8 +1,12 @@
+import hashlib
 from html.parser import HTMLParser
 
+import numpy as np
+import onnx
 import pytest
 
 import workbench as wb
+from tests.models import feeds
 from tests.widgets.networks import MARKUP, bench_of, residual, with_markup
 
 
@@ -58,3 +62,16 @@ def test_results_steps_recipes_and_benches_show_names_as_text(bench):
 def test_a_results_card_has_its_measurements(bench):
     result = bench.run()
     assert f"{result.latency.quantized_ms:.3g} ms" in Document(result._repr_html_()).text
+
+
+def test_a_report_leads_with_the_verdict_and_says_what_it_is_about(tmp_path):
+    path, data = tmp_path / "net.onnx", tmp_path / "data.npy"
+    onnx.save(proto := residual(), path)
+    np.save(data, np.concatenate([x for feed in feeds(proto, 24) for x in feed.values()]))
+    result = wb.Workbench(path, data).tune(min_sqnr=12.5, time_limit=0.01)
+    result.report(tmp_path / "report.html")
+    text = Document((tmp_path / "report.html").read_text("utf-8")).text
+    assert text.lower().index(result.verdict.status) < text.index("Accuracy")
+    assert f"{path}, SHA-256 {hashlib.sha256(path.read_bytes()).hexdigest()}" in text
+    assert f"24 unlabelled samples in 24 feeds, from {data}" in text
+    assert "the fastest model with at least 12.5 dB, within 0.01 s" in text

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image
 
 from workbench.errors import WorkbenchError
 from workbench.samples import Input, load_samples
@@ -254,3 +255,35 @@ def test_bad_data_is_refused_with_its_cause(data, options, message):
 def test_several_inputs_must_all_be_there(data, message):
     with pytest.raises(WorkbenchError, match=message):
         load_samples(data, TEXT, role="calibration")
+
+
+def test_a_target_of_the_same_shape_is_no_second_feed():
+    for data in ((X, -X), [(x[None], -x[None]) for x in X]):
+        samples = load(data)
+        np.testing.assert_array_equal(stacked(samples), X)
+        np.testing.assert_array_equal(samples.labels, -X)
+
+
+@pytest.mark.parametrize("names", [("x", "y"), ("X_test", "y_test"), ("images", "targets")])
+def test_a_folder_may_hold_samples_and_their_targets(tmp_path, names):
+    for name, values in zip(names, (X, -X), strict=True):
+        np.save(tmp_path / name, values)
+    samples = load(tmp_path)
+    np.testing.assert_array_equal(stacked(samples), X)
+    np.testing.assert_array_equal(samples.labels, -X)
+
+
+def test_every_array_that_was_saved_into_one_file_counts(tmp_path):
+    with (tmp_path / "all.npy").open("wb") as file:
+        for x in X:
+            np.save(file, x[None])
+    np.testing.assert_array_equal(stacked(load(tmp_path / "all.npy")), X)
+
+
+@pytest.mark.parametrize(
+    ("data", "advice"),
+    [(["A fine film."], r"wb\.texts"), ([Image.new("L", (3, 2))], r"PIL picture .* wb\.images")],
+)
+def test_what_needs_preparing_is_told_how(data, advice):
+    with pytest.raises(WorkbenchError, match=advice):
+        load(data)

@@ -11,6 +11,8 @@ import pytest
 import workbench as wb
 from tests.models import feeds
 from tests.widgets.networks import bench_of, residual
+from workbench.diagnose.search.judge import Judge
+from workbench.progress import Cancelled
 from workbench.widgets import Graph, View
 from workbench.widgets.worker import WORKER
 
@@ -155,3 +157,14 @@ def test_a_closed_widget_lets_go_of_its_bench():
 def test_a_widget_names_the_nearest_step(bench):
     with pytest.raises(wb.WorkbenchError, match="Did you mean 'residual_qdq'"):
         Graph(bench, step="residual")
+
+
+def test_stopping_tune_before_its_first_result_leaves_the_setting(bench, page, monkeypatch):
+    def stopped(judge, recipe):
+        raise Cancelled
+
+    monkeypatch.setattr(Judge, "__call__", stopped)
+    page.do("switch", name="pool_qdq", on=False)
+    page.do("tune", min_sqnr=10, time_limit=60)
+    assert "the setting stays" in page.notice["text"]
+    assert bench.recipe == wb.Recipe().disable("pool_qdq")

@@ -148,3 +148,10 @@ def test_a_long_vector_becomes_a_wave_that_keeps_its_peaks():
 def test_other_arrays_are_not_taken_for_pictures():
     assert thumbnail(np.zeros((2, 1, 128), np.float32)) is None
     assert thumbnail(np.zeros(128, np.int64)) is None
+
+
+def test_only_the_last_estimate_of_accuracy_brings_a_verdict(bench, page):
+    *early, last = (answer["data"] for answer in page.stages("accuracy"))
+    assert not any("verdict" in each for each in early if each["seen"] < last["seen"])
+    assert last["verdict"]["status"] == bench.run().verdict.status
+    assert [row["kind"] for row in last["verdict"]["outputs"]] == ["classes"]

@@ -75,6 +75,8 @@ def read_table(path: Path, known: Collection[str], spaces: bool = False) -> Tabl
     rows = max(readings, key=lambda rows: _fit(rows, _usual_width(rows)))
     rows = [row for row in rows if not (spaces and row.cells[0].startswith("#"))]
     numeric = [any(number(cell) is not None for cell in row.cells) for row in rows[:_TITLE_ROWS]]
+    if len(rows) > 1 and not rows[0].cells[0] and rows[1].cells[0]:
+        numeric[0] = False  # pandas numbers its columns, and leaves its index unnamed
     top = numeric.index(True) if True in numeric else 0
     width = _usual_width(rows[top:])
     names = rows[top - 1].cells if top and len(rows[top - 1].cells) == width else [""] * width
