@@ -63,6 +63,11 @@ def test_two_float_exports_part_where_a_weight_differs_whatever_their_names():
     assert comparison.diagnose().nodes[0] == ["c"]
 
 
+def test_a_transposed_weight_is_found_though_nothing_after_it_is_alike():
+    comparison = wb.compare(network(), network("pqrs", v=WEIGHTS["v"].T), DATA)
+    assert comparison.diagnose().nodes[0] == ["c"]
+
+
 def test_a_file_is_exactly_itself():
     comparison = wb.compare(network(), network(), DATA)
     assert (comparison.accuracy.worst_sqnr, comparison.verdict.status) == (np.inf, "good")

@@ -73,7 +73,7 @@ def test_views_stay_apart_leak_nothing_and_leave_a_picture(notebook, faults):
     assert notebook.value(WIDGETS) == widgets
 
     picture = notebook.page.locator(".wb-card").first
-    expect(picture).to_contain_text("SQNR")
+    expect(picture).to_contain_text("On 32 samples")
     expect(picture).to_be_hidden()
     notebook.command("docmanager:save")
     assert not faults
@@ -83,7 +83,7 @@ def test_views_stay_apart_leak_nothing_and_leave_a_picture(notebook, faults):
     expect(notebook.page.get_by_text("model not found")).to_have_count(2)
     faults[:] = [fault for fault in faults if "widget model not found" not in fault]
     expect(picture).to_be_visible()
-    expect(picture).to_contain_text("of decisions agree")
+    expect(picture).to_contain_text("Good, and")
 
 
 def test_each_panel_works_in_a_cell_of_its_own(notebook):

@@ -58,7 +58,7 @@ def test_a_comparison_shows_its_verdict_and_where_two_files_part(notebook):
     notebook.open(
         notebook.cell(
             "from tests.test_compare import DATA, WEIGHTS, network",
-            "wb.compare(network(), network('pqrs', v=-WEIGHTS['v'].T), DATA)",
+            "wb.compare(network(), network('pqrs', v=WEIGHTS['v'].T), DATA)",
         )
     )
     view = notebook.show(0)

@@ -92,7 +92,8 @@ def test_a_search_is_watched_and_stopped(notebook):
     panel.get_by_role("button", name="Start").click()
     expect(panel.locator(".wb-status")).to_contain_text("Stalling")
     panel.get_by_role("button", name="Stop and keep the best").click()
-    expect(panel.locator(".wb-status")).to_contain_text("Tuning ended")
+    expect(panel.locator(".wb-status")).to_contain_text("the setting stays")
+    assert notebook.value("bench.recipe == wb.Recipe()")
     expect(panel.get_by_role("button", name="Start")).to_be_visible()
 
 

@@ -1,9 +1,11 @@
 """Which tensors of two graphs seem to hold the same values.
 
 Names do not survive other tools, and may be given to other values, so it goes by what they hold.
+Where that is too different, it goes by their place in the graph.
 """
 
 from collections import defaultdict
+from collections.abc import Mapping
 
 import numpy as np
 from onnx import TensorProto
@@ -48,7 +50,25 @@ def pair_tensors(original: Graph, other: Graph, feed: Feed) -> dict[str, str]:
         if tensor not in found and twin not in taken and twin in other.position:
             found[tensor] = twin
             taken.add(twin)
+    shapes, others = ({t: shape for shape in side for t in side[shape]} for side in (ours, theirs))
+    for tensor, twin in _by_place(original, other, found).items():
+        if tensor in landmarks and tensor in shapes and shapes[tensor] == others.get(twin):
+            found[tensor] = twin
     return {tensor: found[tensor] for tensor in _floats(original) if tensor in found}
+
+
+def _by_place(original: Graph, other: Graph, found: Mapping[str, str]) -> dict[str, str]:
+    """Pair what is left by its making: the only node of a type that reads the same tensors."""
+    known, taken = {name: name for name in original.inputs} | dict(found), set(found.values())
+    makers = defaultdict[tuple[str | None, ...], list[str]](list)
+    for node in (node for node in other.nodes if node.output not in taken):
+        makers[node.op, *(t for t in node.inputs if t in other.varying)].append(node.output)
+    placed = {}
+    for node in (node for node in original.nodes if node.output not in found):
+        twins = makers[node.op, *(known.get(t) for t in node.inputs if t in original.varying)]
+        if len(twins) == 1:
+            known[node.output] = placed[node.output] = twins.pop()
+    return placed
 
 
 def _floats(graph: Graph) -> list[str]:
