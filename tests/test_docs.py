@@ -17,7 +17,7 @@ from workbench.bundled import DATA
 
 ROOT = Path(__file__).parents[1]
 MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-PAGES = sorted({*MANUAL, *ROOT.glob("[a-z]*/README.md")})
+PAGES = sorted({*MANUAL, ROOT / "CHANGELOG.md", *ROOT.glob("[a-z]*/README.md")})
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
 
 
@@ -112,4 +112,5 @@ def test_the_reference_has_every_name_argument_and_option():
         *(f"workbench {name} " for name in commands),
         *(option for option in options if option.startswith("--")),
     ]
-    assert [each for each in expected if each not in read(ROOT / "docs/api.md")] == []
+    reference = read(ROOT / "docs/api.md") + read(ROOT / "docs/cli.md")
+    assert [each for each in expected if each not in reference] == []

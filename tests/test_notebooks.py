@@ -57,7 +57,6 @@ def require_hub():
     if os.environ.get("WORKBENCH_REQUIRE_NETWORK") == "1":
         return
     reason = 'it needs the course extra: pip install "quant-workbench[course]"'
-    pytest.importorskip("tokenizers", reason=reason)
     hub = pytest.importorskip("huggingface_hub", reason=reason)
     try:
         for file in "tokenizer.json", "onnx/model.onnx":
