@@ -52,6 +52,7 @@ def test_a_workbench_finds_the_same_in_a_dynamic_file(dynamic):
     bench = wb.Workbench(dynamic[1], None, DATA, reference=dynamic[0])
     assert not any("Nothing is quantized" in warning for warning in bench.run().warnings)
     assert bench.diagnose().nodes[0][0] == "c"
+    assert bench.run().latency.prepared_ms is None  # what is prepared is no float model
 
 
 def test_two_float_exports_part_where_a_weight_differs_whatever_their_names():

@@ -98,8 +98,8 @@ class Result(Measurement):
         return self.state.lowered.graph
 
     @property
-    def prepared(self) -> Graph:
-        return self.plan.graph
+    def prepared(self) -> Graph | None:
+        return None if self.plan.graph.quantized else self.plan.graph
 
     @property
     def on_calibration_data(self) -> bool:

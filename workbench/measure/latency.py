@@ -64,7 +64,7 @@ class Latency:
     """The times of the float model, of that after the prepare passes, and of the result."""
 
     float_ms: float
-    #: None where two files are compared as they are.
+    #: None where there is no such float model, as for two files that are compared as they are.
     prepared_ms: float | None
     quantized_ms: float
     #: The 95% intervals of `speedup` and of `prepared_speedup`.

@@ -35,7 +35,10 @@ export function header(app) {
       "header.header",
       h(
         "div.identity",
-        live(h("h3.clip", { title: () => kernel.state.value?.title }), () => kernel.state.value?.title),
+        live(
+          h("h3.clip", { title: () => kernel.state.value?.title }),
+          () => kernel.state.value?.title,
+        ),
         live(h("div"), () => select("Target", JSON.parse(targets.value), target)),
       ),
       Object.entries(FIGURES).map(([name, title]) => figure(kernel, name, title)),

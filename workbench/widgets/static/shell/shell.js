@@ -68,7 +68,11 @@ function wholeView(app, banner) {
     h(
       "div.columns",
       h("nav.rail", { hidden: () => !railShown.value, "aria-label": "Passes" }, passes(app)),
-      h("div.main", h("div.bar", toggleRail, tabList(app.ui, Object.keys(TABS)), stepperFor(app)), workspace(app)),
+      h(
+        "div.main",
+        h("div.bar", toggleRail, tabList(app.ui, Object.keys(TABS)), stepperFor(app)),
+        workspace(app),
+      ),
     ),
     footer(app),
   ];

@@ -1,4 +1,4 @@
-// The line that leads the view: whether the result can be used, and on a click, all that it rests on.
+// The line that leads the view: whether the result can be used and, on a click, why.
 
 import { dimmed, icon } from "../core/controls.js";
 import { h, live } from "../core/dom.js";
@@ -25,26 +25,42 @@ export function verdict({ kernel }) {
         onclick: () => (open.value = !open.value),
       },
       h("b", status, speed && `, ${speed}`),
-      h("span.clip.grow", reasons[0]),
+      h("span.clip.grow", !open.value && reasons[0]),
       icon(open.value ? "up" : "down"),
     );
   };
   const details = () => {
     const { reasons, outputs = [] } = (open.value && current()) || {};
-    return reasons && h("div.grounds", reasons.map((reason) => h("p", reason)), table(outputs));
+    return (
+      reasons &&
+      h(
+        "div.grounds",
+        reasons.map((reason) => h("p", reason)),
+        table(outputs),
+      )
+    );
   };
   const attributes = { "data-role": "verdict", "data-tone": () => current()?.status };
-  return dimmed(accuracy, h("div.verdict", attributes, live(h("div"), line), live(h("div"), details)));
+  return dimmed(
+    accuracy,
+    h("div.verdict", attributes, live(h("div"), line), live(h("div"), details)),
+  );
 }
 
 function table(outputs) {
-  const row = (tag, cells) => h("tr", cells.map((cell) => h(tag, cell)));
+  const row = (tag, cells) =>
+    h(
+      "tr",
+      cells.map((cell) => h(tag, cell)),
+    );
   return (
     outputs.length > 0 &&
     h(
       "table.compare",
       row("th", ["Output", "Taken for", "Because", "Figure", "SQNR"]),
-      outputs.map(({ name, kind, reason, figure, sqnr }) => row("td", [name, kind, reason, figure, sqnr])),
+      outputs.map(({ name, kind, reason, figure, sqnr }) =>
+        row("td", [name, kind, reason, figure, sqnr]),
+      ),
     )
   );
 }

@@ -59,7 +59,13 @@ export function layersTab({ topic, ui }) {
     (name, columns) =>
     ({ rows }) =>
       rows.length
-        ? table({ name, rows, columns: columns.filter(({ key }) => key in rows[0]), sort: sorts[name], ...selection })
+        ? table({
+            name,
+            rows,
+            columns: columns.filter(({ key }) => key in rows[0]),
+            sort: sorts[name],
+            ...selection,
+          })
         : empty("Nothing was measured here.");
   const lower = {
     layers: () =>

@@ -26,7 +26,10 @@ export function tradeOffTab(app) {
   const sort = signal(null);
   const plot = live(h("div.trials"), () =>
     trials.data.value?.rows.length
-      ? [live(h("div"), () => scatter(kernel, trials.data.value)), list(kernel, trials.data.value, sort)]
+      ? [
+          live(h("div"), () => scatter(kernel, trials.data.value)),
+          list(kernel, trials.data.value, sort),
+        ]
       : empty(trials.error.value ?? "Each setting appears here once it is measured."),
   );
   return h(
