@@ -51,9 +51,11 @@ def pair_tensors(original: Graph, other: Graph, feed: Feed) -> dict[str, str]:
             found[tensor] = twin
             taken.add(twin)
     shapes, others = ({t: shape for shape in side for t in side[shape]} for side in (ours, theirs))
-    for tensor, twin in _by_place(original, other, found).items():
-        if tensor in landmarks and tensor in shapes and shapes[tensor] == others.get(twin):
-            found[tensor] = twin
+    found |= {
+        tensor: twin
+        for tensor, twin in _by_place(original, other, found).items()
+        if tensor in landmarks and tensor in shapes and shapes[tensor] == others.get(twin)
+    }
     return {tensor: found[tensor] for tensor in _floats(original) if tensor in found}
 
 
