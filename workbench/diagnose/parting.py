@@ -9,7 +9,7 @@ import numpy as np
 from workbench.diagnose.suspect import HIGH, LOW, MEDIUM, Suspect
 from workbench.graph.layer import Layer
 from workbench.measure.measurement import Measurement
-from workbench.measure.outputs.figures import SQNR
+from workbench.measure.outputs.figures import SQNR_LIMITS
 from workbench.measure.parting import Parting
 from workbench.progress import quietly, track
 from workbench.targets.base import Runner
@@ -67,7 +67,6 @@ def parting_layers(parting: Parting, model: Measurement, sqnr: float) -> Iterato
         evidence.append(f"Inside it, the error grows most at {inner}.")
     if first.alone > whole + HIGH:
         evidence.append("Most of the error is spread over other layers.")
-    assert SQNR.limits
     yield Suspect(
         "parting_layers",
         "accuracy",
@@ -75,7 +74,7 @@ def parting_layers(parting: Parting, model: Measurement, sqnr: float) -> Iterato
         " ".join(evidence),
         advice="Look at these layers first: leave them out of the other tool's quantization, give "
         "their weights a step for each channel, or see how they were exported.",
-        least_weight=HIGH if sqnr < SQNR.limits[0] else MEDIUM if sqnr < _SOUND else LOW,
+        least_weight=HIGH if sqnr < SQNR_LIMITS[0] else MEDIUM if sqnr < _SOUND else LOW,
     )
 
 

@@ -220,6 +220,10 @@ class Graph:
             return int(helper.np_dtype_to_tensor_dtype(self.constants[tensor].dtype))
         return int(self.types[tensor].tensor_type.elem_type) if tensor in self.types else 0
 
+    def numpy_dtype(self, tensor: str) -> np.dtype:
+        """Return the type of a tensor's arrays, which must be known."""
+        return helper.tensor_dtype_to_np_dtype(self.dtype(tensor))
+
     def shape(self, tensor: str) -> Shape | None:
         """Return the shape as far as it is known without running the model."""
         if tensor in self.constants:

@@ -100,7 +100,7 @@ class _Switch:
         return name
 
     def _empty(self, tensor: str) -> Array:
-        return np.empty(0, helper.tensor_dtype_to_np_dtype(self._whole.dtype(tensor)))
+        return np.empty(0, self._whole.numpy_dtype(tensor))
 
 
 def cut(graph: Graph, sizes: Mapping[str, int]) -> list[Graph]:

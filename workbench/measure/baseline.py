@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from onnx import helper
 
 from workbench.errors import WorkbenchError, unknown
 from workbench.files import StrPath, writable
@@ -182,7 +181,4 @@ def inputs_of(graph: Graph) -> list[Input]:
     for name in graph.inputs:
         if not graph.dtype(name):
             raise WorkbenchError(f"The input {name!r} is not a tensor, so it cannot be fed.")
-    return [
-        Input(name, helper.tensor_dtype_to_np_dtype(graph.dtype(name)), graph.shape(name))
-        for name in graph.inputs
-    ]
+    return [Input(name, graph.numpy_dtype(name), graph.shape(name)) for name in graph.inputs]

@@ -76,11 +76,13 @@ class Original:
 
     def _run_as_given(self, given: object) -> Outputs | None:
         """Let ONNX Runtime read the model itself, unless it draws noise or needs mending."""
+        if noise.has_noise(self.graph):
+            return None
         with suppress(WorkbenchError, EncodeError):
             own = (
                 given.SerializeToString() if isinstance(given, onnx.ModelProto) else self.file.path
             )
-            if own and not noise.has_noise(self.graph):
+            if own:
                 return Session(own, providers=self._providers, optimize=False)(self._feeds[0])
         return None
 

@@ -48,7 +48,7 @@ class Cut:
         for tensor, (twin, factor) in self._twins.items():
             if twin in self._given:
                 with np.errstate(over="ignore"):  # a mask in float16
-                    values = np.asarray(exact[tensor][0] * factor, dtype_of(self._graph, twin))
+                    values = np.asarray(exact[tensor][0] * factor, self._graph.numpy_dtype(twin))
                 inputs[self._given[twin]] = values
         made = self._session(inputs) if self._session else {}
         return {tensor: [made[twin] / factor] for tensor, (twin, factor) in self._twins.items()}
@@ -59,10 +59,6 @@ def with_inputs(graph: Graph, like: Mapping[str, str]) -> Graph:
     types = {name: helper.make_tensor_type_proto(graph.dtype(t), None) for t, name in like.items()}
     main = replace(graph.scopes[""], inputs=(*graph.inputs, *types))
     return replace(graph, scopes={**graph.scopes, "": main}, types={**graph.types, **types})
-
-
-def dtype_of(graph: Graph, tensor: str) -> np.dtype:
-    return helper.tensor_dtype_to_np_dtype(graph.dtype(tensor))
 
 
 def glimpse(array: Array) -> Array:

@@ -15,7 +15,7 @@ from workbench.graph.operators import CLAMPS, MOVES, WEIGHTED
 from workbench.graph.probe import Probe
 from workbench.graph.session import Session
 from workbench.measure.baseline import typed
-from workbench.measure.parting.cut import Cut, Twin, dtype_of, energies, sqnr, with_inputs
+from workbench.measure.parting.cut import Cut, Twin, energies, sqnr, with_inputs
 from workbench.measure.parting.twins import find_twins, outermost
 from workbench.progress import track
 from workbench.samples import Samples
@@ -70,7 +70,7 @@ class Parting:
             added = errors.keys() & node.outputs
             nodes += [Node(names.fresh("error"), "Add", (plain[t], errors[t]), (t,)) for t in added]
         session = Session(with_inputs(replace(graph, nodes=tuple(nodes)), errors))
-        zeros = {errors[tensor]: np.zeros((), dtype_of(graph, tensor)) for tensor in tensors}
+        zeros = {errors[tensor]: np.zeros((), graph.numpy_dtype(tensor)) for tensor in tensors}
         outputs: dict[bytes, dict[str, dict[str, Array]]] = {}
 
         def run(tensor: str, feed: Mapping[str, Array]) -> dict[str, Array]:
