@@ -5,7 +5,7 @@ import onnx
 import onnxruntime as ort
 from onnx import numpy_helper
 
-from workbench.graph.load import load
+from workbench.io.load import load
 
 
 def model(text, opset=17, **constants):

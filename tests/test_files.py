@@ -14,7 +14,7 @@ from PIL import Image
 
 import workbench as wb
 from tests.models import feeds, model, sqnr
-from workbench.graph import write
+from workbench.io import write
 
 TEXT = "(float[1,3,4,4] x) => (float[1,8] y) { f = Flatten (x)  y = MatMul (f, w) }"
 NETWORK, OTHER = model(TEXT, w=(48, 8)), model(TEXT, w=np.eye(48, 8))
@@ -112,7 +112,7 @@ def test_calibrating_in_stages_registers_no_allocator(monkeypatch):
         )
     whole = wb.quantize(NETWORK, DATA).model
     monkeypatch.setattr("workbench.calibration.collect._LARGE", 1)
-    monkeypatch.setattr("workbench.graph.stages._STAGE_BYTES", 1)
+    monkeypatch.setattr("workbench.runtime.stages._STAGE_BYTES", 1)
     assert wb.quantize(NETWORK, DATA).model == whole
 
 

@@ -16,20 +16,20 @@ from workbench.calibration.statistics import Source
 from workbench.errors import WorkbenchError, listed
 from workbench.files import StrPath, located
 from workbench.graph.graph import Graph
-from workbench.graph.load import Model, ModelFile, load
-from workbench.graph.session import Provider, check_providers
+from workbench.io.load import Model, ModelFile, load
 from workbench.measure.baseline import Baseline, Conditions, Metric, inputs_of
 from workbench.measure.gates import Gates
 from workbench.measure.original import Original, Stage
 from workbench.measure.verdict import Flaw
 from workbench.memo import Memo
-from workbench.passes.pipeline import Applied, Pipeline
 from workbench.passes.prepare.import_qdq import ImportQdq
+from workbench.pipeline import Applied, Pipeline
+from workbench.project import Setting
 from workbench.recipe import Recipe
 from workbench.result import Result
+from workbench.runtime.session import Provider, check_providers
 from workbench.samples import Samples, load_samples, mismatches
-from workbench.setting import Setting
-from workbench.trials import ablation_table, trial_table
+from workbench.tuning.trials import ablation_table, trial_table
 
 _RESULTS = 48
 _NO_REFERENCE = (
@@ -153,7 +153,7 @@ class Workbench:
 
     def sensitivity(self, recipe: Recipe | None = None) -> pd.DataFrame:
         """Return what keeping each node float would gain at the output, and cost in time."""
-        from workbench.diagnose import sensitivity
+        from workbench.tuning.sensitivity import sensitivity
 
         return sensitivity(self, self.run(recipe))
 
@@ -174,7 +174,7 @@ class Workbench:
         time_limit: float = 600,
     ) -> Result:
         """Return the fastest result that loses at most `max_drop`, or keeps `min_sqnr` dB."""
-        from workbench.diagnose import tune
+        from workbench.tuning.search import tune
 
         return tune(self, self.recipe, Gates(max_drop, min_sqnr), time_limit)
 

@@ -12,14 +12,14 @@ from workbench.bench import Workbench, check_interface, files_of
 from workbench.errors import WorkbenchError
 from workbench.files import StrPath
 from workbench.graph.graph import Graph
-from workbench.graph.load import Model, ModelFile, load
-from workbench.graph.session import Provider, check_providers
+from workbench.io.load import Model, ModelFile, load
 from workbench.measure.baseline import Baseline, Conditions, Metric, inputs_of
 from workbench.measure.kernels import file_kernel_table
 from workbench.measure.measurement import Measurement
 from workbench.measure.original import Original
 from workbench.measure.parting import Parting
 from workbench.recipe import Recipe
+from workbench.runtime.session import Provider, check_providers
 from workbench.samples import load_samples
 from workbench.targets.base import Target
 

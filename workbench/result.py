@@ -12,18 +12,18 @@ import pandas as pd
 
 from workbench import targets
 from workbench.files import StrPath
-from workbench.graph import write
 from workbench.graph.graph import Graph
+from workbench.io import write
 from workbench.measure.comparison import Comparison
 from workbench.measure.kernels import kernel_table
 from workbench.measure.latency import Latency, race
 from workbench.measure.layers import layer_table
 from workbench.measure.measurement import Measurement
 from workbench.measure.snapshot import Snapshot
-from workbench.passes.pipeline import Applied
+from workbench.pipeline import Applied
 from workbench.plan.plan import Change, Plan
+from workbench.project import Search, Setting
 from workbench.recipe import Recipe
-from workbench.setting import Search, Setting
 from workbench.targets import tensorrt
 
 if TYPE_CHECKING:

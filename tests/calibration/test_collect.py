@@ -7,7 +7,7 @@ import pytest
 import workbench as wb
 from tests.calibration.watching import statistics_of
 from tests.models import feeds, model
-from workbench.graph.session import Session
+from workbench.runtime.session import Session
 
 #: More feeds than are merged at once, and more values than a sample holds.
 VALUES = np.random.default_rng(0).normal([0, 5, -1, 0], [1, 1, 10, 0], (70, 200, 4)).astype("f")
@@ -113,6 +113,6 @@ def test_large_activations_are_summarized_in_stages_with_the_same_result(monkeyp
     assert widths == [2] * 5
 
     monkeypatch.setattr("workbench.calibration.collect._LARGE", 1000)
-    monkeypatch.setattr("workbench.graph.stages._STAGE_BYTES", 1000)
+    monkeypatch.setattr("workbench.runtime.stages._STAGE_BYTES", 1000)
     assert summarize() == whole
     assert widths == ([1] * 10 if rows == "200" else [2] + [1] * 8)

@@ -5,7 +5,7 @@ import pytest
 
 from tests.calibration.watching import statistics_of
 from workbench.calibration.ranges import choose_range
-from workbench.plan.grid import Grid
+from workbench.formats.grid import Grid
 from workbench.plan.plan import Method, RangeRule
 
 RANDOM = np.random.default_rng(0)

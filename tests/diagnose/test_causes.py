@@ -8,9 +8,9 @@ from tests.diagnose import planting as p
 from tests.diagnose.planting import DEFAULT, bench, imported
 from tests.models import kernels, run, sqnr
 from workbench.diagnose import as_it_came
-from workbench.diagnose.case import Case
 from workbench.diagnose.causes.saturation import emulated
 from workbench.diagnose.emulation import cpu_saturates
+from workbench.diagnose.experiment import Case
 
 SPREAD = np.geomspace(1, 100, p.WIDTH)
 UNGUARDED = DEFAULT.disable("saturation_guard", "smooth")

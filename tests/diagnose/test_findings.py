@@ -7,7 +7,7 @@ from onnxruntime.quantization import QuantType
 import workbench as wb
 from tests.diagnose import planting as p
 from tests.diagnose.planting import DEFAULT, bench, imported
-from workbench.diagnose.case import Case
+from workbench.diagnose.experiment import Case
 
 UNEVEN = p.convnet(np.geomspace(1, 100, p.WIDTH))
 CALIBRATION, EVALUATION = p.data(UNEVEN)

@@ -7,7 +7,7 @@ import pytest
 
 import workbench as wb
 from tests.models import feeds, loaded, model, run, sqnr
-from workbench.graph import opsets, write
+from workbench.io import opsets, write
 from workbench.passes.prepare.remove_identity import RemoveIdentity
 
 LAYER = model("(float[1,8] x) => (float[1,8] y) { h = MatMul (x, w)  y = Neg (h) }", w=(8, 8))

@@ -11,8 +11,8 @@ import pytest
 import workbench as wb
 from tests.models import feeds
 from tests.widgets.networks import bench_of, residual
-from workbench.diagnose.search.judge import Judge
 from workbench.progress import Cancelled
+from workbench.tuning.judge import Judge
 from workbench.widgets import Graph, View
 from workbench.widgets.worker import WORKER
 

@@ -8,9 +8,9 @@ from functools import cache, partial
 from workbench.calibration.reduction import Part, Total, draw_positions, reduce_values
 from workbench.calibration.summary import Summary
 from workbench.graph.graph import Graph
-from workbench.graph.probe import Probe
-from workbench.graph.session import Provider, side_by_side
 from workbench.progress import track
+from workbench.runtime.probe import Probe
+from workbench.runtime.session import Provider, side_by_side
 from workbench.samples import Feed
 
 #: In bytes, for the activations of one feed.

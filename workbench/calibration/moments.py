@@ -7,9 +7,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from workbench.graph.graph import Array, Graph
 from workbench.graph.layer import Layer
-from workbench.graph.probe import Probe
-from workbench.graph.session import Provider, side_by_side
 from workbench.progress import track
+from workbench.runtime.probe import Probe
+from workbench.runtime.session import Provider, side_by_side
 from workbench.samples import Feed
 
 #: The most positions of a layer that are used, over all feeds, and that wait to be multiplied.

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.calibration.summary import PEAKS, SAMPLE_VALUES, Summary
+from workbench.formats.grid import by_channel
 from workbench.graph.graph import Array
-from workbench.plan.grid import by_channel
 
 _MERGE_EVERY = 32
 #: Values are counted this many at a time, to stay in the cache.

@@ -22,10 +22,10 @@ from workbench.graph.graph import Array, Graph, Node
 from workbench.graph.layer import Layer
 from workbench.graph.operators import ELEMENTWISE, MOVES, POOLS, WEIGHTED
 from workbench.graph.patterns import channel_axes, clamp_bounds, operands, relevant_bounds, results
-from workbench.graph.session import CPU, Provider
-from workbench.graph.write import fingerprint
+from workbench.io.write import fingerprint
 from workbench.memo import Memo
 from workbench.plan.plan import Quantizer
+from workbench.runtime.session import CPU, Provider
 from workbench.samples import Samples
 
 #: The bound on remembered codes and steps, as a multiple of the float weights' size.

@@ -12,7 +12,7 @@ from workbench.bundled import NOTEBOOKS
 from workbench.cli.notebook import notebook
 from workbench.errors import WorkbenchError
 from workbench.files import replacing
-from workbench.graph.load import load
+from workbench.io.load import load
 from workbench.measure.baseline import inputs_of
 
 #: JupyterLab would otherwise ask the internet for news, updates and extensions.

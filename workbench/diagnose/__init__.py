@@ -1,7 +1,5 @@
 """Explaining a result: what is wrong with it, and what would mend it."""
 
 from workbench.diagnose.findings import as_it_came, diagnose, diagnose_pairs, diagnose_parting
-from workbench.diagnose.sensitivity import sensitivity
-from workbench.diagnose.tune import tune
 
-__all__ = ["as_it_came", "diagnose", "diagnose_pairs", "diagnose_parting", "sensitivity", "tune"]
+__all__ = ["as_it_came", "diagnose", "diagnose_pairs", "diagnose_parting"]

@@ -15,9 +15,9 @@ import onnx
 
 from workbench.graph.graph import Array, Graph, Node, attributes
 from workbench.graph.layer import Layer
-from workbench.graph.session import Session
-from workbench.passes.repair.saturation import LIMIT, in_kernel_order
 from workbench.plan.numbers import Numbers
+from workbench.runtime.session import Session
+from workbench.targets.x86 import LIMIT, in_kernel_order
 
 #: Of each output channel's pairs, the worst this many are emulated, and this many at a time.
 _MOST_PAIRS = 256

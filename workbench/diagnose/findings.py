@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from workbench.diagnose.case import Case
 from workbench.diagnose.causes import DETECTORS, OF_PAIRS, Detector
+from workbench.diagnose.experiment import Case
 from workbench.diagnose.parting import parting_layers
 from workbench.diagnose.suspect import HIGH, LOW, MEDIUM, Suspect
 from workbench.diagnose.weighing import DAMAGED, Finding, weigh

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from workbench.diagnose.case import Case
-from workbench.diagnose.sensitivity import keeping_float
+from workbench.diagnose.experiment import Case
 from workbench.errors import WorkbenchError
 from workbench.recipe import Recipe
 from workbench.result import Result
+from workbench.tuning.sensitivity import keeping_float
 
 
 class Remedy(NamedTuple):

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from workbench.diagnose.case import Case
+from workbench.diagnose.experiment import Case
 from workbench.diagnose.remedies import Remedy, attempts
 from workbench.diagnose.suspect import HIGH, LOW, MEDIUM, Suspect, cost
 from workbench.measure.accuracy import Accuracy

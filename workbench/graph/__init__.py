@@ -1,1 +1,1 @@
-"""Models as immutable graphs: loading, writing, running and looking inside them."""
+"""Models as immutable graphs, and what is known of each operator."""

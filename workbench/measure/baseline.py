@@ -11,9 +11,7 @@ import numpy as np
 from workbench.errors import WorkbenchError, unknown
 from workbench.files import StrPath, writable
 from workbench.graph.graph import Array, Graph
-from workbench.graph.noise import has_noise, with_fixed_noise
 from workbench.graph.operators import CONTROL_FLOW, SELECTIONS
-from workbench.graph.session import CPU, Provider, Session
 from workbench.measure.accuracy import Accuracy
 from workbench.measure.evaluator import Evaluator
 from workbench.measure.latency import Timings, race
@@ -23,6 +21,8 @@ from workbench.measure.outputs.output import KINDS
 from workbench.measure.scoring import OwnMetric, Scoring, scoring_for
 from workbench.measure.verdict import Flaw
 from workbench.memo import Memo
+from workbench.runtime.noise import has_noise, with_fixed_noise
+from workbench.runtime.session import CPU, Provider, Session
 from workbench.samples import Feed, Input, Samples
 from workbench.targets.base import Feeds, Runner, Target
 

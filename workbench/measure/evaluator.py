@@ -10,13 +10,13 @@ import numpy as np
 
 from workbench.errors import WorkbenchError
 from workbench.graph.graph import Array
-from workbench.graph.session import side_by_side
 from workbench.measure.accuracy import Accuracy
 from workbench.measure.intervals import RESAMPLES, resamples
 from workbench.measure.ledger import Ledger
 from workbench.measure.outputs.kinds import Example, is_numeric
 from workbench.measure.scoring import Key, OwnMetric, Scoring
 from workbench.progress import track
+from workbench.runtime.session import side_by_side
 from workbench.samples import Samples
 from workbench.samples.storage import Spool
 from workbench.targets.base import Runner

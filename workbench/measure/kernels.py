@@ -9,7 +9,7 @@ from workbench.graph.graph import Graph, Node
 from workbench.graph.operators import CLAMPS, GATED, QDQ, WEIGHTED
 from workbench.graph.patterns import skip_operand, source
 from workbench.passes.base import BasePass
-from workbench.passes.pipeline import Applied
+from workbench.pipeline import Applied
 from workbench.plan.plan import Form, Plan
 from workbench.targets.base import Kernel
 

@@ -8,19 +8,19 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from workbench.formats.grid import Grid, by_channel
 from workbench.graph.graph import Array, Edge
 from workbench.graph.layer import Layer
-from workbench.graph.noise import with_fixed_noise
 from workbench.graph.patterns import channel_axes, relevant_bounds
-from workbench.graph.probe import Probe
-from workbench.graph.session import side_by_side
+from workbench.lowering.emitter import Counterpart
 from workbench.measure.intervals import decibels
 from workbench.measure.outputs.masks import masked
 from workbench.measure.snapshot import Snapshot
-from workbench.plan.grid import Grid, by_channel
-from workbench.plan.lower import Counterpart
 from workbench.plan.numbers import Numbers
 from workbench.progress import track
+from workbench.runtime.noise import with_fixed_noise
+from workbench.runtime.probe import Probe
+from workbench.runtime.session import side_by_side
 from workbench.samples import Feed
 
 #: About this many feeds are used, and this many values of each tensor in each.

@@ -15,15 +15,16 @@ import onnx
 from google.protobuf.message import EncodeError
 
 from workbench.errors import WorkbenchError
-from workbench.graph import noise, paddle
 from workbench.graph.graph import Graph
-from workbench.graph.load import ModelFile
 from workbench.graph.operators import SELECTIONS
-from workbench.graph.session import Provider, Session
+from workbench.io import paddle
+from workbench.io.load import ModelFile
 from workbench.measure.baseline import reference, typed
 from workbench.measure.intervals import decibels
 from workbench.measure.outputs.kinds import is_numeric
 from workbench.measure.outputs.masks import without_masks
+from workbench.runtime import noise
+from workbench.runtime.session import Provider, Session
 from workbench.samples import Samples
 
 Outputs = Mapping[str, Any]

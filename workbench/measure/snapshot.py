@@ -12,14 +12,14 @@ import pandas as pd
 from workbench.calibration.statistics import Statistics
 from workbench.calibration.summary import Summary
 from workbench.errors import unknown
+from workbench.formats.grid import Grid
 from workbench.graph.graph import Array, Edge
 from workbench.graph.layer import Layer
 from workbench.graph.patterns import source
-from workbench.graph.write import to_proto
+from workbench.io.write import to_proto
+from workbench.lowering.emitter import Lowered, lower
 from workbench.memo import Memo
-from workbench.passes.pipeline import Pipeline
-from workbench.plan.grid import Grid
-from workbench.plan.lower import Lowered, lower
+from workbench.pipeline import Pipeline
 from workbench.plan.numbers import Numbers
 from workbench.plan.plan import Plan
 

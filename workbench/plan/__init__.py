@@ -1,1 +1,1 @@
-"""Plans: where quantizers go, the numbers that follow from that, and the Q/DQ graph."""
+"""Plans: where quantizers go, and the numbers that follow from that."""

@@ -3,8 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+from workbench.formats.grid import Grid
 from workbench.graph.graph import Array, Graph, Node, attributes
-from workbench.plan.grid import Grid
 
 
 class Builder:

@@ -6,9 +6,9 @@ and the same codes, read with step 1/255, are the result.
 
 import numpy as np
 
+from workbench.formats.grid import Grid
 from workbench.graph.graph import Array, Node
 from workbench.plan.builder import Builder
-from workbench.plan.grid import Grid
 from workbench.plan.plan import Form, Tables
 
 #: Codes as values from 0 to 1.

@@ -7,11 +7,11 @@ from typing import Protocol
 
 import numpy as np
 
+from workbench.formats.grid import Grid, PerChannel, abs_max
 from workbench.graph.graph import Array, Edge, Node
 from workbench.graph.layer import Layer
 from workbench.memo import Memo
 from workbench.plan import gates
-from workbench.plan.grid import Grid, PerChannel, abs_max
 from workbench.plan.plan import Plan, Quantizer
 
 #: A bias takes at most this many steps, which leaves half of an int32 for the products.

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Literal, NamedTuple
 
+from workbench.formats.grid import Grid, PerChannel
 from workbench.graph.graph import Array, Edge, Graph, Node
 from workbench.graph.layer import Layer
 from workbench.graph.operators import CLAMPS, MOVES, SHAPE_READERS
 from workbench.graph.patterns import operands, results
-from workbench.plan.grid import Grid, PerChannel
-from workbench.plan.rules import Rules
+from workbench.plan.kernels import Rules
 
 Method = Literal["headroom", "minmax", "average", "percentile", "entropy", "mse"]
 Kind = Literal["activation", "weight", "constant"]

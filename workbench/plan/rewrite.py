@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from workbench.graph.graph import Array, Edge, Graph, Node
-from workbench.graph.inference import with_inferred_types
 from workbench.graph.operators import QDQ
+from workbench.io.inference import with_inferred_types
 from workbench.plan.plan import Change, Form, Plan, Quantizer, Tables, kind_of
 
 #: The least and greatest value of a graph's tensor, unless calibration never reaches it.

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from workbench.plots.canvas import BLUE, GREY, canvas, grid, legend, name_rows, notice, short
 from workbench.result import Result
-from workbench.trials import trial_table
+from workbench.tuning.trials import trial_table
 
 #: How many settings are numbered and listed, those on a Pareto front first.
 KEYED = 12

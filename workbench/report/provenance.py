@@ -10,7 +10,7 @@ from importlib.metadata import distributions
 import cpuinfo
 
 from workbench.compared import Compared
-from workbench.graph.load import ModelFile
+from workbench.io.load import ModelFile
 from workbench.measure.measurement import Measurement
 from workbench.result import Result
 from workbench.samples import Samples

@@ -9,7 +9,7 @@ from typing import ClassVar, NamedTuple
 import onnx
 
 from workbench.graph.graph import Array, Graph
-from workbench.plan.rules import Rules
+from workbench.plan.kernels import Rules
 
 #: Runs a model on a feed, from any thread, and gives its outputs by name.
 Runner = Callable[[Mapping[str, Array]], dict[str, Array]]

@@ -13,9 +13,9 @@ import onnx
 from workbench.files import temporary_folder
 from workbench.graph.graph import Graph
 from workbench.graph.operators import ELEMENTWISE, MOVES, POOLS, WEIGHTED
-from workbench.graph.session import Session
-from workbench.plan.rules import Rules
+from workbench.plan.kernels import Rules
 from workbench.progress import track
+from workbench.runtime.session import Session
 from workbench.targets.base import Feeds, Kernel, Runner, Target, numbered, numbers_in
 
 _KERNELS = WEIGHTED | POOLS | ELEMENTWISE | MOVES | {"Softmax", "Where"}

@@ -12,8 +12,8 @@ from workbench.errors import WorkbenchError
 from workbench.files import temporary_folder
 from workbench.graph.graph import Array, Graph
 from workbench.graph.operators import CLAMPS, GATED, MOVES, POOLS, QDQ, WEIGHTED
-from workbench.graph.write import write
-from workbench.plan.rules import Rules
+from workbench.io.write import write
+from workbench.plan.kernels import Rules
 from workbench.progress import track
 from workbench.targets.base import Feeds, Kernel, Runner, Target, numbered, numbers_in
 

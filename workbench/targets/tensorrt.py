@@ -9,16 +9,16 @@ import numpy as np
 from workbench.calibration.statistics import Statistics
 from workbench.errors import WorkbenchError
 from workbench.files import replacing
-from workbench.graph import write
+from workbench.formats.grid import Grid
 from workbench.graph.graph import Graph
 from workbench.graph.operators import POOLS, WEIGHTED
 from workbench.graph.patterns import results
-from workbench.graph.session import Session
-from workbench.plan.grid import Grid
-from workbench.plan.lower import lower
+from workbench.io import write
+from workbench.lowering.emitter import lower
+from workbench.plan.kernels import Rules
 from workbench.plan.numbers import Numbers
 from workbench.plan.plan import Adjustment, Plan, Quantizer
-from workbench.plan.rules import Rules
+from workbench.runtime.session import Session
 from workbench.targets.base import Feeds, Kernel, Runner, Target
 
 _WEIGHTLESS = POOLS | {"Add", "Concat", "Mul"}

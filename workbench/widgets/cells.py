@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 from IPython.core.getipython import get_ipython
 
-from workbench.widgets.session import Session
+from workbench.widgets.controller import Session
 from workbench.widgets.worker import WORKER
 
 

@@ -6,8 +6,8 @@ from typing import Any
 from workbench.errors import WorkbenchError
 from workbench.progress import Cancelled
 from workbench.recipe import Recipe
+from workbench.widgets.controller import Listener, Session, explain
 from workbench.widgets.history import RecipeSession
-from workbench.widgets.session import Listener, Session, explain
 from workbench.widgets.worker import WORKER, Urgency
 
 _STOPPED = "Tuning was stopped before it had a result, so the setting stays."

@@ -9,7 +9,7 @@ from workbench.bench import Workbench
 from workbench.errors import WorkbenchError
 from workbench.recipe import Recipe
 from workbench.result import Result
-from workbench.widgets.session import Listener, Session, explain
+from workbench.widgets.controller import Listener, Session, explain
 from workbench.widgets.worker import WORKER, Job, Urgency
 
 

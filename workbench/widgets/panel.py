@@ -12,8 +12,8 @@ from workbench.recipe import Recipe
 from workbench.widgets import scripts
 from workbench.widgets.cells import CELLS, in_kernel
 from workbench.widgets.commands import Commands, RecipeCommands
+from workbench.widgets.controller import ComparisonSession, Session
 from workbench.widgets.history import RecipeSession
-from workbench.widgets.session import ComparisonSession, Session
 from workbench.widgets.state import state_of
 from workbench.widgets.still import Still
 from workbench.widgets.subscriptions import Subscriptions

@@ -7,8 +7,8 @@ from typing import Any
 from workbench.passes.options import Option
 from workbench.recipe import Recipe
 from workbench.targets import targets
+from workbench.widgets.controller import Session
 from workbench.widgets.history import RecipeSession
-from workbench.widgets.session import Session
 from workbench.widgets.wording import recipe_change
 
 _CONTROLS = {

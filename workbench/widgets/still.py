@@ -13,7 +13,7 @@ from IPython.display import display
 from workbench.result import Result
 from workbench.widgets.cards import result_html, step_html
 from workbench.widgets.cells import attended
-from workbench.widgets.session import Measured, Session, explain
+from workbench.widgets.controller import Measured, Session, explain
 from workbench.widgets.worker import WORKER, Job, Urgency
 
 

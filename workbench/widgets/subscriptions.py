@@ -7,8 +7,8 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from workbench.widgets.controller import Listener, Measured, Session, explain
 from workbench.widgets.history import Subject
-from workbench.widgets.session import Listener, Measured, Session, explain
 from workbench.widgets.topics import TOPICS, WithBytes, plain
 from workbench.widgets.topics.diff import ALL, LAST
 from workbench.widgets.worker import WORKER, Job, Urgency

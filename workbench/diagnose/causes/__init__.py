@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 
-from workbench.diagnose.case import Case
 from workbench.diagnose.causes import (
     activations,
     branches,
@@ -14,6 +13,7 @@ from workbench.diagnose.causes import (
     speed,
     weights,
 )
+from workbench.diagnose.experiment import Case
 from workbench.diagnose.suspect import Suspect
 
 Detector = Callable[[Case], Iterable[Suspect]]

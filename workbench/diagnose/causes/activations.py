@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.diagnose.case import Case
 from workbench.diagnose.causes.data import odd_feed
 from workbench.diagnose.causes.mixed import mixed_ranges
 from workbench.diagnose.causes.signs import clipping, outliers, quantized_mask, uneven_channels
-from workbench.diagnose.fit import Fit, Sign, fits
+from workbench.diagnose.experiment import Case
 from workbench.diagnose.remedies import Remedy, defaults, enabling, in_float
 from workbench.diagnose.suspect import Suspect
+from workbench.diagnose.tensors import Fit, Sign, fits
 from workbench.graph.patterns import source
 
 #: A last resort keeps the nodes of at most this many tensors float.

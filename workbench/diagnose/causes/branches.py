@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from workbench.diagnose.case import Case
+from workbench.diagnose.experiment import Case
 from workbench.diagnose.suspect import LOW, MEDIUM, Suspect, counted
 
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from workbench.diagnose.case import Case
-from workbench.diagnose.fit import fits
+from workbench.diagnose.experiment import Case
 from workbench.diagnose.remedies import afresh
 from workbench.diagnose.suspect import MEDIUM, Suspect, counted
+from workbench.diagnose.tensors import fits
 from workbench.graph.graph import Array
 from workbench.measure.comparison import Comparison
 from workbench.progress import track

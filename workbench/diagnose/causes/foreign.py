@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from workbench.diagnose.case import Case
+from workbench.diagnose.experiment import Case
 from workbench.diagnose.parting import parting_layers
 from workbench.diagnose.remedies import Remedy
 from workbench.diagnose.suspect import LOW, Suspect

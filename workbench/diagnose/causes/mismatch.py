@@ -4,17 +4,17 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from workbench.diagnose.case import Case, literal
 from workbench.diagnose.causes.saturation import emulated
 from workbench.diagnose.emulation import cpu_saturates
+from workbench.diagnose.experiment import Case, literal
 from workbench.diagnose.remedies import Remedy, in_float
 from workbench.diagnose.suspect import HIGH, MEDIUM, Suspect, cost
 from workbench.errors import listed
 from workbench.graph.layer import Layer
-from workbench.graph.noise import with_fixed_noise
-from workbench.graph.probe import Probe
 from workbench.measure.comparison import Comparison
 from workbench.measure.intervals import decibels
+from workbench.runtime.noise import with_fixed_noise
+from workbench.runtime.probe import Probe
 
 #: In dB: kernels that only round in another order agree far better than this, layer by layer.
 _AGREEING = 25.0

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from workbench.diagnose.fit import Fit, Sign
 from workbench.diagnose.suspect import HIGH, counted
+from workbench.diagnose.tensors import Fit, Sign
 from workbench.graph.graph import Graph, Node
 from workbench.graph.operators import CLAMPS, MOVES, POOLS
 

@@ -5,15 +5,15 @@ from functools import cache, partial
 
 import numpy as np
 
-from workbench.diagnose.case import Case, literal
 from workbench.diagnose.emulation import Pairs, cpu_saturates, risky_pairs, saturating
+from workbench.diagnose.experiment import Case, literal
 from workbench.diagnose.profile import Profile
 from workbench.diagnose.remedies import defaults, enabling
 from workbench.diagnose.suspect import LOW, Suspect, counted
 from workbench.graph.layer import Layer
 from workbench.measure.accuracy import Accuracy
-from workbench.passes.repair.saturation import LIMIT, is_exposed, largest_inputs
 from workbench.result import Result
+from workbench.targets.x86 import LIMIT, is_exposed, largest_inputs
 
 _REMEDIES = (
     defaults("Widen the steps of just those weights that can overflow.", "saturation_guard"),

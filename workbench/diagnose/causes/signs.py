@@ -3,8 +3,8 @@
 import numpy as np
 
 from workbench.calibration.summary import holds_mask
-from workbench.diagnose.fit import Fit, Sign
 from workbench.diagnose.suspect import counted
+from workbench.diagnose.tensors import Fit, Sign
 from workbench.graph.operators import MOVES
 from workbench.graph.patterns import source
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from workbench.diagnose.case import Case
+from workbench.diagnose.experiment import Case
 from workbench.diagnose.profile import Profile
 from workbench.diagnose.remedies import attempts, enabling, in_float
 from workbench.diagnose.suspect import LOW, Suspect, counted

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from workbench.diagnose.case import Case
+from workbench.diagnose.experiment import Case
 from workbench.diagnose.profile import Profile
 from workbench.diagnose.remedies import Remedy, attempts
 from workbench.diagnose.suspect import HIGH, Suspect, counted

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from workbench.diagnose.case import Case
+from workbench.diagnose.experiment import Case
 from workbench.diagnose.remedies import defaults
 from workbench.diagnose.suspect import LOW, Suspect, counted
+from workbench.formats.grid import abs_max
 from workbench.graph.layer import Layer
-from workbench.plan.grid import abs_max
 
 #: A step for each channel would give a quarter of them at least half a bit more.
 _UNEVEN = 1.4

@@ -8,10 +8,10 @@ import numpy as np
 from onnx import helper
 
 from workbench.graph.graph import Array, Graph
-from workbench.graph.session import Session
 from workbench.measure.baseline import typed
 from workbench.measure.intervals import decibels
 from workbench.measure.outputs.masks import without_masks
+from workbench.runtime.session import Session
 from workbench.samples import Feed
 
 #: For each tensor, its values: one array or, inside a loop, one for each trip.

@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 
 from workbench.graph.graph import Array, Graph, Node
-from workbench.graph.inference import with_inferred_types, with_runtime_types
-from workbench.graph.noise import with_fixed_noise
 from workbench.graph.operators import CLAMPS, MOVES, WEIGHTED
-from workbench.graph.probe import Probe
-from workbench.graph.session import Session
+from workbench.io.inference import with_inferred_types, with_runtime_types
 from workbench.measure.baseline import typed
 from workbench.measure.parting.cut import Cut, Twin, energies, sqnr, with_inputs
 from workbench.measure.parting.twins import find_twins, outermost
 from workbench.progress import track
+from workbench.runtime.noise import with_fixed_noise
+from workbench.runtime.probe import Probe
+from workbench.runtime.session import Session
 from workbench.samples import Samples
 from workbench.targets.base import Runner
 

@@ -12,11 +12,11 @@ from onnx import TensorProto
 
 from workbench.graph.graph import Array, Graph
 from workbench.graph.operators import CLAMPS, WEIGHTED, is_standard
-from workbench.graph.probe import Probe
 from workbench.measure.baseline import typed
 from workbench.measure.intervals import decibels
 from workbench.measure.outputs.masks import without_masks
 from workbench.measure.parting.cut import glimpse
+from workbench.runtime.probe import Probe
 from workbench.samples import Feed
 
 #: In dB: how close two tensors of other names must be, and by how much a match is a better one.

@@ -9,14 +9,14 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 
 import numpy as np
 
+from workbench.formats.grid import along, by_channel
 from workbench.graph.graph import Array, Graph
 from workbench.graph.patterns import channel_axes
-from workbench.graph.probe import Probe
 from workbench.measure.intervals import decibels
 from workbench.measure.parting.cut import Cut, Twin, energies, sqnr
 from workbench.measure.parting.pairing import pair_tensors
-from workbench.plan.grid import along, by_channel
 from workbench.progress import track
+from workbench.runtime.probe import Probe
 from workbench.samples import Feed
 
 #: In dB: a pair is in doubt below the first, and a gain of the second is taken for evidence.

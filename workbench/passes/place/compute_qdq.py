@@ -4,6 +4,7 @@ from dataclasses import dataclass
 import numpy as np
 from onnx import TensorProto
 
+from workbench.algorithms.neighbours import obstacle
 from workbench.calibration.statistics import Statistics
 from workbench.errors import listed
 from workbench.graph.graph import Node
@@ -11,7 +12,6 @@ from workbench.graph.operators import DYNAMICALLY_QUANTIZED, WEIGHTED, is_standa
 from workbench.graph.patterns import results
 from workbench.passes.base import Pass
 from workbench.passes.options import option
-from workbench.passes.place.neighbours import obstacle
 from workbench.plan.draft import Draft
 
 _LEAST_LEVELS = 32

@@ -2,13 +2,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from workbench.algorithms.neighbours import obstacle, stranded
 from workbench.calibration.statistics import Statistics
 from workbench.graph.graph import Node
 from workbench.graph.operators import ELEMENTWISE, GATED, MOVES
 from workbench.graph.patterns import skip_operand, split_constant
 from workbench.passes.base import Pass
 from workbench.passes.options import option
-from workbench.passes.place.neighbours import obstacle, stranded
 from workbench.plan import gates
 from workbench.plan.draft import Draft
 from workbench.plan.plan import Form

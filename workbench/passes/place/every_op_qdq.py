@@ -1,10 +1,10 @@
 from dataclasses import dataclass
 
+from workbench.algorithms.neighbours import obstacle
 from workbench.calibration.statistics import Statistics
 from workbench.graph.operators import MOVES, QDQ, SHAPE_READERS
 from workbench.graph.patterns import operands
 from workbench.passes.base import Pass
-from workbench.passes.place.neighbours import obstacle
 from workbench.plan.draft import Draft
 from workbench.plan.plan import Form
 

@@ -1,6 +1,7 @@
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
+from workbench.algorithms.neighbours import stranded
 from workbench.calibration.statistics import Statistics
 from workbench.errors import unknown
 from workbench.graph.graph import Node
@@ -8,7 +9,6 @@ from workbench.graph.operators import WEIGHTED
 from workbench.graph.patterns import source
 from workbench.passes.base import Pass
 from workbench.passes.options import option
-from workbench.passes.place.neighbours import stranded
 from workbench.plan.draft import Draft
 from workbench.plan.plan import Form
 

@@ -1,10 +1,10 @@
 from dataclasses import dataclass
 
+from workbench.algorithms.neighbours import obstacle
 from workbench.calibration.statistics import Statistics
 from workbench.graph.graph import Node
 from workbench.graph.operators import POOLS
 from workbench.passes.base import Pass
-from workbench.passes.place.neighbours import obstacle
 from workbench.plan.draft import Draft
 
 

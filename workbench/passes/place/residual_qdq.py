@@ -1,11 +1,11 @@
 from dataclasses import dataclass
 
+from workbench.algorithms.neighbours import obstacle
 from workbench.calibration.statistics import Statistics
 from workbench.graph.graph import Graph, Node
 from workbench.graph.operators import CLAMPS, ELEMENTWISE, MOVES, POOLS
 from workbench.graph.patterns import results, skip_operand
 from workbench.passes.base import Pass
-from workbench.passes.place.neighbours import obstacle
 from workbench.plan.draft import Draft
 from workbench.plan.plan import Form
 

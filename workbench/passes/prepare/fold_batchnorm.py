@@ -3,12 +3,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from workbench.algorithms.pointwise import recognize
+from workbench.formats.grid import Grid
 from workbench.graph.graph import Array, Graph, Node
 from workbench.graph.layer import Layer
 from workbench.graph.patterns import channel_vector, clamp_bounds, split_constant
 from workbench.passes.base import PreparePass
-from workbench.passes.prepare.pointwise import recognize
-from workbench.plan.grid import Grid
 from workbench.plan.rewrite import Rewrite
 
 #: A scale before a layer stays there if its channels differ by more: it evens out the input.

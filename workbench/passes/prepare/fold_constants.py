@@ -3,14 +3,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from workbench.algorithms.padding import fold_padding
 from workbench.errors import WorkbenchError
 from workbench.graph.graph import Array, Graph, Node, Scope
 from workbench.graph.operators import QDQ, RESHAPES, is_standard
-from workbench.graph.session import Session
 from workbench.passes.base import PreparePass
 from workbench.passes.options import option
-from workbench.passes.prepare.padding import fold_padding
 from workbench.plan.rewrite import Rewrite
+from workbench.runtime.session import Session
 
 _RANDOM = ("Random", "Bernoulli", "Multinomial", "Dropout")
 _WORTH_SHARING = 1024

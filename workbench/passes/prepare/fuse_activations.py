@@ -2,10 +2,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from workbench.algorithms.pointwise import Activation, recognize
 from workbench.graph.graph import Graph, Node, attributes
 from workbench.graph.patterns import channel_vector, split_constant
 from workbench.passes.base import PreparePass
-from workbench.passes.prepare.pointwise import Activation, recognize
 from workbench.plan.rewrite import Rewrite
 
 #: The first opset that has each operator. Swish is written out again where there is none.

@@ -7,12 +7,12 @@ from workbench.graph.graph import Edge
 from workbench.graph.layer import Layer
 from workbench.graph.operators import DYNAMICALLY_QUANTIZED, QDQ
 from workbench.graph.patterns import following_clamp, operands, source
+from workbench.importing.clamps import restore_clamps
+from workbench.importing.lifting import lift_pairs, pin_halves
+from workbench.importing.originals import restore_originals
+from workbench.importing.qoperators import expand_qoperators
 from workbench.passes.base import PreparePass
 from workbench.passes.options import option
-from workbench.passes.prepare.clamps import restore_clamps
-from workbench.passes.prepare.lifting import lift_pairs, pin_halves
-from workbench.passes.prepare.originals import restore_originals
-from workbench.passes.prepare.qoperators import expand_qoperators
 from workbench.plan.plan import Form
 from workbench.plan.rewrite import Rewrite
 

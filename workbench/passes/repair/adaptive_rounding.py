@@ -8,10 +8,10 @@ from workbench.graph.graph import Array
 from workbench.graph.layer import Layer
 from workbench.passes.base import Pass
 from workbench.passes.options import option
-from workbench.passes.repair.saturation import LIMIT, in_kernel_order
 from workbench.plan.draft import Draft
 from workbench.plan.plan import Codes
 from workbench.progress import track
+from workbench.targets.x86 import LIMIT, in_kernel_order
 
 #: A layer's second moments take the square of its inputs per output in memory.
 _MAX_DEPTH = 8192

@@ -4,13 +4,13 @@ from functools import partial
 import numpy as np
 
 from workbench.calibration.statistics import Statistics
+from workbench.formats.grid import PerChannel
 from workbench.graph.graph import Array
 from workbench.graph.layer import Layer
 from workbench.passes.base import Pass
 from workbench.passes.options import option
-from workbench.passes.repair.saturation import LIMIT, is_exposed, largest_inputs, largest_pair_sums
 from workbench.plan.draft import Draft
-from workbench.plan.grid import PerChannel
+from workbench.targets.x86 import LIMIT, is_exposed, largest_inputs, largest_pair_sums
 
 
 @dataclass(frozen=True)

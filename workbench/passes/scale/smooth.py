@@ -1,10 +1,10 @@
 from dataclasses import dataclass
 
+from workbench.algorithms.balance import rebalance
+from workbench.algorithms.regions import find_regions
 from workbench.calibration.statistics import Statistics
 from workbench.passes.base import Pass
 from workbench.passes.options import option
-from workbench.passes.scale.balance import rebalance
-from workbench.passes.scale.regions import find_regions
 from workbench.plan.draft import Draft
 from workbench.plan.plan import IMPORTER
 

@@ -3,8 +3,8 @@
 from typing import Any
 
 from workbench.recipe import Recipe
+from workbench.widgets.controller import Measured
 from workbench.widgets.history import Subject
-from workbench.widgets.session import Measured
 from workbench.widgets.topics.topic import Json, topic
 from workbench.widgets.wording import recipe_change
 from workbench.widgets.worker import Urgency

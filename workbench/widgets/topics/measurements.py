@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from workbench.measure.verdict import SPEEDS
 from workbench.widgets import wording
+from workbench.widgets.controller import Measured
 from workbench.widgets.history import Subject
-from workbench.widgets.session import Measured
 from workbench.widgets.topics.topic import Json, topic
 from workbench.widgets.worker import Urgency
 

@@ -10,7 +10,7 @@ from onnx import helper
 
 from workbench.errors import WorkbenchError
 from workbench.graph.graph import Array, Graph
-from workbench.graph.write import to_proto
+from workbench.io.write import to_proto
 from workbench.result import Result
 from workbench.widgets.history import Subject
 from workbench.widgets.scripts import STATIC, netron_file

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from workbench.graph.graph import Array
-from workbench.widgets.session import Measured
+from workbench.widgets.controller import Measured
 from workbench.widgets.topics.topic import Json, topic
 from workbench.widgets.wording import decibels, signs
 from workbench.widgets.worker import Urgency

@@ -1,0 +1,215 @@
+"""The search, with a made-up clock: a model takes as long as its weights are large."""
+
+from collections import defaultdict
+
+import numpy as np
+import pytest
+
+import workbench as wb
+from tests.models import feeds, model, sqnr
+from workbench.measure import latency
+from workbench.progress import watching
+from workbench.targets.onnxruntime import OnnxRuntime
+from workbench.tuning import survey
+
+SIZE = 48
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """Set `clock["overhead"]` to make every quantized model take that much longer."""
+    settings, opened = {"overhead": 0}, OnnxRuntime.open
+
+    def timed_open(self, graph, threads=1):
+        runner = opened(self, graph, threads)
+        quantized = any(node.op == "QuantizeLinear" for node in graph.nodes)
+        runner.ms = graph.nbytes / 1000 + settings["overhead"] * quantized
+        return runner
+
+    def rounds(runners, feed, seconds):
+        return [np.array([runner.ms for runner in runners])] * 7
+
+    def layer_times(result, owners):
+        layers = (node for node in result.plan.graph.nodes if node.op == "MatMul")
+        return defaultdict(float, {n.name: 1 if result.plan.is_integer(n) else 4 for n in layers})
+
+    monkeypatch.setattr(OnnxRuntime, "open", timed_open)
+    monkeypatch.setattr(latency, "_rounds", rounds)
+    monkeypatch.setattr(survey, "_times", layer_times)
+    return settings
+
+
+@pytest.fixture(scope="module")
+def network():
+    """`c` reads a large common term and cancels it, so its input's steps are far too coarse."""
+    weight = np.random.default_rng(3).standard_normal((SIZE, SIZE)) / 7
+    return model(
+        f"""(float[1, {SIZE}] x) => (float[1, {SIZE}] y) {{
+            a = MatMul(x, w1)   b = MatMul(a, w2)
+            mean = ReduceMean<axes=[1]>(x)   common = Mul(mean, large)   sum = Add(b, common)
+            c = MatMul(sum, w3)   y = MatMul(c, w4) }}""",
+        w1=(SIZE, SIZE),
+        w2=(SIZE, SIZE),
+        w3=weight - weight.mean(axis=0),
+        w4=(SIZE, SIZE),
+        large=100.0,
+    )
+
+
+@pytest.fixture
+def bench(network):
+    return wb.Workbench(network, feeds(network, 128), feeds(network, 40, seed=2))
+
+
+def test_it_keeps_only_the_sensitive_layer_float(clock, bench, network):
+    unseen = feeds(network, 40, seed=3)
+    assert sqnr(network, bench.run().model, unseen) < 24
+
+    result = bench.tune(min_sqnr=28)
+
+    assert result.recipe["keep_float"].nodes == ("c",)
+    assert sqnr(network, result.model, unseen) > 28
+    assert result.latency.speedup > 1.5
+    assert "On the 20 samples that it kept for a check" in result.conclusion
+    assert bench.run(result.recipe).fingerprint == result.fingerprint
+    assert result.recipe in set(bench.trials().recipe)
+    assert bench.recipe == wb.Recipe()
+
+
+def test_a_loose_budget_keeps_nothing_float(clock, bench):
+    assert bench.tune(max_drop=0.9).recipe["keep_float"].nodes == ()
+
+
+def test_a_budget_that_only_the_search_half_keeps_is_not_kept(clock, network):
+    data = feeds(network, 40, seed=2)
+    held_back = np.random.default_rng(0).permutation(40)[-1]
+    data[held_back]["x"] *= 30  # every input range clips it
+    bench = wb.Workbench(network, feeds(network, 128), data)
+
+    result = bench.tune(min_sqnr=15)
+
+    assert result.search.trials.sqnr.max() > 15
+    assert result.scales.empty
+    assert "did not pass on the samples kept for a check" in result.conclusion
+
+
+def test_the_samples_kept_for_a_check_steer_nothing(clock, network):
+    def tried(factor):
+        data = feeds(network, 40, seed=2)
+        for held_back in np.random.default_rng(0).permutation(40)[20:]:
+            data[held_back]["x"] *= factor
+        search = wb.Workbench(network, feeds(network, 128), data).tune(min_sqnr=28).search
+        return search.trials[["recipe", "sqnr"]].values.tolist()
+
+    assert tried(1) == tried(3)
+
+
+def test_a_benchs_trials_are_all_on_the_whole_data(clock, bench):
+    result = bench.tune(min_sqnr=28)
+    assert set(result.search.trials.samples) == {20}
+    assert set(bench.trials().samples) == {40}
+
+
+def test_a_point_cannot_be_established_on_twelve_samples(clock, network):
+    bench = wb.Workbench(network, feeds(network, 128), feeds(network, 12, seed=2))
+    result = bench.tune(max_drop=0.01)
+    assert result.scales.empty
+    assert (
+        "too few samples to establish a drop of at most 0.01. That takes 200" in result.conclusion
+    )
+    assert result.conclusion in result.warnings
+
+
+def test_with_calibration_data_alone_it_checks_on_samples_that_set_no_range(clock):
+    """Each sample is wider than the last, so ranges flatter the samples that they came from."""
+    layer = model(
+        f"(float[1,{SIZE}] x) => (float[1,{SIZE}] y) {{ y = MatMul(x, w) }}", w=(SIZE, SIZE)
+    )
+    data = feeds(layer, 32)
+    for unseen in np.random.default_rng(0).permutation(32)[24:]:
+        data[unseen]["x"] *= 4
+    bench = wb.Workbench(layer, data)
+    assert bench.run().accuracy.sqnr_interval[0] > 25
+    assert bench.tune(min_sqnr=25).scales.empty
+
+
+def test_with_calibration_data_alone_it_prefers_decibels_to_spare(clock, network):
+    budget = wb.Workbench(network, feeds(network, 128)).run().accuracy.worst_sqnr - 2
+    alone = wb.Workbench(network, feeds(network, 128)).tune(min_sqnr=budget)
+    assert sqnr(network, alone.model, feeds(network, seed=3)) > budget + 3
+    assert "calibrated without those samples" in alone.conclusion
+
+
+def test_a_drop_is_no_budget_for_a_regression(clock, network):
+    bench = wb.Workbench(network, feeds(network), outputs={"y": "values"})
+    with pytest.raises(wb.WorkbenchError, match="Set a least SQNR"):
+        bench.tune(max_drop=0.01)
+
+
+def test_a_drop_is_no_budget_for_a_model_at_chance(clock, network):
+    labels = np.random.default_rng(0).integers(SIZE, size=200)
+    bench = wb.Workbench(network, feeds(network), feeds(network, 200, seed=2), labels=labels)
+    with pytest.raises(wb.WorkbenchError, match="at chance"):
+        bench.tune(max_drop=0.1)
+
+
+@pytest.mark.parametrize(("overhead", "budget"), [(0, 90), (1000, 5)])
+def test_it_returns_float_and_says_so_if_nothing_is_both_good_and_fast(
+    clock, bench, network, overhead, budget
+):
+    clock["overhead"] = overhead
+    result = bench.tune(min_sqnr=budget)
+    assert sqnr(network, result.model, feeds(network)) > 100
+    assert "returns the prepared float model" in result.warnings[-1]
+
+
+def test_an_interrupt_returns_the_best_so_far(clock, bench):
+    def interrupt(label, done, total):
+        if label.startswith("Trial 2"):
+            raise KeyboardInterrupt
+
+    with watching(interrupt):
+        result = bench.tune(min_sqnr=5)
+    assert result.recipe == bench.recipe
+    assert "stopped early" in result.conclusion
+
+
+def test_with_no_time_it_returns_float(bench):
+    result = bench.tune(min_sqnr=5, time_limit=1e-9)
+    assert result.scales.empty
+    assert "stopped early" in result.conclusion
+
+
+def test_it_starts_afresh_on_another_tools_file(clock, bench, network):
+    damaged = bench.run(wb.Recipe().disable("channel_scales")).model
+    other = wb.Workbench(damaged, feeds(network, 128), feeds(network, seed=2), reference=network)
+    assert sqnr(network, other.tune(min_sqnr=28).model, feeds(network, seed=3)) > 28
+
+
+def test_on_the_real_clock_it_keeps_the_budget_and_is_never_slower(bench):
+    result = bench.tune(min_sqnr=28)
+    assert result.accuracy.worst_sqnr >= 28
+    assert result.scales.empty or not result.latency.slower
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({}, "Give tune a budget"),
+        ({"max_drop": -1}, "0 or more"),
+        ({"min_sqnr": "30"}, "Expected a number"),
+        ({"min_sqnr": 30, "time_limit": 0}, "more than 0 seconds"),
+    ],
+)
+def test_a_bad_budget_is_refused(bench, arguments, message):
+    with pytest.raises(wb.WorkbenchError, match=message):
+        bench.tune(**arguments)
+
+
+def test_sensitivity_puts_the_sensitive_layer_first(bench):
+    table = bench.sensitivity()
+    assert sorted(table.node) == ["a", "b", "c", "y"]
+    assert table.node[0] == "c"
+    assert table.sqnr_low[0] > 5 > table.sqnr_gain[1]
+    assert (table.ms_low <= table.ms_cost).all()
+    assert (table.ms_cost <= table.ms_high).all()

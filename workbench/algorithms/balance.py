@@ -1,0 +1,180 @@
+"""Choosing a region's factors, by a model of the noise that its sinks pass on.
+
+Dividing channel `c` by `s_c` and rounding with step `Δ` adds noise of power `(s_c Δ)² / 12` to it,
+which a sink passes on in proportion to its weights' squares. The sink's weights grow by `s_c`, and
+their own rounding noise with them. The best factors trade one against the other.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from workbench.algorithms.regions import Region
+from workbench.calibration.statistics import Statistics
+from workbench.graph.graph import Array
+from workbench.graph.layer import Layer
+from workbench.graph.operators import CLAMPS
+from workbench.graph.patterns import clamp_bounds
+from workbench.plan.draft import Draft
+
+#: Weights have about this many levels on each side of zero, once saturation is guarded against.
+_WEIGHT_LEVELS = 100
+#: The noise of a weight is estimated from at most this many of its output channels.
+_ROWS = 64
+#: No channel is assumed narrower than this share of the median, in case it wakes up on other data.
+_NARROWEST = 1 / 256
+#: With a smaller factor, a gate's bias could overflow.
+_LEAST_FACTOR = 2**-12
+#: A smaller predicted gain, in dB, is not worth the risk of clipping on other data.
+_FREE_GAIN = 0.5
+
+
+class Balance(NamedTuple):
+    """A region's best factors, and the signal-to-noise ratios in dB without and with them."""
+
+    factors: Array
+    before: float
+    after: float
+    #: The widest channel's range over the median's.
+    unevenness: float
+
+    @property
+    def gain(self) -> float:
+        return self.after - self.before
+
+
+def rebalance(
+    plan: Draft, statistics: Statistics, region: Region, action: str, min_gain: float
+) -> None:
+    """Rescale a region if that gains enough: `min_gain` dB, or less if it adds no work."""
+    if region.obstacle:
+        return plan.decline(region.quantized[0], region.obstacle)
+    found = balance(plan, statistics, region)
+    multiplies = region.needs_mul and not plan.rules.free_scaling
+    needed = min_gain if multiplies or region.gated else min(min_gain, _FREE_GAIN)
+    evidence = f"its widest channel is {found.unevenness:.1f} times the median"
+    if found.gain <= needed:
+        return plan.decline(region.quantized[0], f"{evidence}; that would gain {found.gain:.1f} dB")
+    region.rescale(plan, found.factors)
+    for tensor in region.quantized:
+        plan.note(
+            tensor, action, f"{evidence}; {found.before:.0f} → {found.after:.0f} dB predicted"
+        )
+    return None
+
+
+def balance(plan: Draft, statistics: Statistics, region: Region) -> Balance:
+    """Return the best of some dozens of candidate factors."""
+    quantized = tuple(layer.weight_edge in plan.quantizers for layer in region.sinks)
+    sinks = tuple(layer.node.name for layer in region.sinks)
+    key = "balance", tuple(region.channels), tuple(region.quantized), sinks, quantized, plan.rules
+    return statistics.memo(key, lambda: _Noise(plan, statistics, region).best())
+
+
+class _Sink(NamedTuple):
+    channels: Array
+    #: Some output channels' largest weights: `[group, output, input]`.
+    largest: Array
+    #: What each input channel adds to the relative noise, for weights with step 1.
+    exposure: Array
+
+
+class _Noise:
+    def __init__(self, plan: Draft, statistics: Statistics, region: Region) -> None:
+        self.region, self.symmetric = region, plan.rules.symmetric
+        size = region.size
+        self.ranges: list[tuple[Array, Array, Array]] = []
+        self.summaries = {tensor: statistics.relevant(tensor) for tensor in region.quantized}
+        self.variance, self.least = np.zeros(size), np.zeros(size)
+        for tensor, summary in self.summaries.items():
+            channels = region.channels[tensor]
+            self.ranges.append((channels, *summary.likely_extremes()))
+            np.maximum.at(self.variance, channels, summary.sample.var(axis=0))
+            clamp = plan.graph.producer(tensor)
+            if clamp and clamp.op in CLAMPS and (bounds := clamp_bounds(plan.graph, clamp)):
+                # The bound now applies to x / s, so it must not cut what it did not cut before.
+                np.maximum.at(self.least, channels, np.minimum(self.ranges[-1][2] / bounds[1], 1))
+        self.variance += 1e-6 * self.variance.mean() + 1e-30
+
+        self.importance, self.weight_norm = np.zeros(size), np.zeros(size)
+        self.sinks: list[_Sink] = []
+        for layer in region.sinks:
+            self._add_sink(layer, statistics, layer.weight_edge in plan.quantizers)
+        for edge in region.exits:
+            channels = region.channels[edge.tensor]
+            np.add.at(self.importance, channels, 1 / self.variance[channels].sum())
+
+    def _add_sink(self, layer: Layer, statistics: Statistics, quantized: bool) -> None:
+        channels = self.region.channels[layer.node.inputs[0]]
+        blocks = layer.blocks(layer.weight)
+        blocks = np.abs(blocks[:, :: -(-blocks.shape[1] // _ROWS)], dtype=np.float64)
+        power, variance = np.square(blocks).sum(axis=(1, 3)).ravel(), self.variance[channels]
+        signal = power @ variance + 1e-30
+        np.add.at(self.importance, channels, power / signal)
+        if quantized and not layer.depthwise:
+            exposure = variance * blocks.shape[3] / signal / 12
+            self.sinks.append(_Sink(channels, blocks.max(axis=3).astype(np.float32), exposure))
+            np.add.at(self.weight_norm, channels, power / signal)
+
+    def __call__(self, factors: Array) -> float:
+        """Return the noise over the signal, summed over the sinks."""
+        ranges = [
+            ((low / factors[channels]).min(), (high / factors[channels]).max())
+            for channels, low, high in self.ranges
+        ]
+        return self._given(factors, ranges)
+
+    def _given(self, factors: Array, ranges: list[tuple[float, float]]) -> float:
+        spans = (
+            2 * max(-low, high) if self.symmetric and low else high - low for low, high in ranges
+        )
+        steps = sum((span / 255) ** 2 for span in spans)
+        noise = steps / 12 * float(self.importance @ factors**2)
+        for channels, largest, exposure in self.sinks:
+            own = factors[channels].reshape(len(largest), 1, -1)
+            weight_steps = (largest * own.astype(np.float32)).max(axis=2) / _WEIGHT_LEVELS
+            exposed = (exposure.reshape(own.shape) / own**2).sum(axis=(1, 2))
+            noise += float(np.square(weight_steps, dtype=np.float64).sum(axis=1) @ exposed)
+        return noise + 1e-30
+
+    def best(self) -> Balance:
+        factors, widths = min(map(self._feasible, self._candidates()), key=self), self._widths()
+        ones = np.ones(self.region.size)
+        if self.region.needs_mul:  # it must beat the tighter ranges that tensors have without it
+            plain = self._given(ones, [each.likely_range() for each in self.summaries.values()])
+        else:
+            plain = self(ones)
+        before, after = (-10 * float(np.log10(noise)) for noise in (plain, self(factors)))
+        return Balance(factors, before, after, float(widths.max() / np.median(widths)))
+
+    def _widths(self, share: float | None = None) -> Array:
+        """Return how much of its tensors' range each channel needs.
+
+        All channels have one zero point. It is put where it suits this share of them, or midway.
+        """
+        widths = np.zeros(self.region.size)
+        for channels, low, high in self.ranges:
+            below = 1.0
+            if share is not None and low.any():
+                below = float(np.quantile(-low / np.maximum(high, -low + 1e-30), share)) + 1 / 64
+            needed = np.maximum(-low / below, high)
+            np.maximum.at(widths, channels, needed / (needed.mean() or 1))
+        alive = widths[widths > 0]
+        usual = np.median(alive) if alive.size else 1
+        return np.where(widths > 0, np.maximum(widths, _NARROWEST * usual), usual)
+
+    def _candidates(self) -> Iterator[Array]:
+        two_sided = any(low.any() for _, low, _ in self.ranges)
+        for share in (None, 0.3, 0.7) if two_sided else (None,):
+            widths = self._widths(share)
+            yield from (widths**strength for strength in (0.25, 0.5, 0.75, 1))
+            if self.sinks:
+                # What suits the weights alone, except for channels that would then set the range.
+                norm = self.weight_norm + 1e-3 * self.weight_norm.mean() + 1e-30
+                for suited in (self.variance / norm) ** 0.25, norm**-0.25:
+                    for level in np.quantile(widths / suited, (0.25, 0.5, 0.75, 0.9, 0.98)):
+                        yield np.maximum(widths, level * suited)
+
+    def _feasible(self, factors: Array) -> Array:
+        return np.asarray(np.maximum(factors / factors.max(), self.least).clip(min=_LEAST_FACTOR))

@@ -1,0 +1,257 @@
+"""Regions of a graph in which each channel can be divided by a factor without changing the result.
+
+A region starts at *sources*, runs through nodes that commute with a positive factor for each
+channel, and ends at *sinks*. A layer absorbs the factor at either end for free. At any other end
+in float, lowering adds a Mul.
+"""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from workbench.calibration.statistics import Statistics
+from workbench.formats.grid import PerChannel
+from workbench.graph.graph import Array, Edge, Node
+from workbench.graph.layer import Layer
+from workbench.graph.operators import CLAMPS, GATED, POOLS, RESHAPES
+from workbench.graph.patterns import clamp_bounds, source
+from workbench.plan import gates
+from workbench.plan.draft import PINNED, Draft
+from workbench.plan.plan import Form
+
+_SPATIAL = POOLS | {"MaxPool", "Resize"}
+
+
+@dataclass
+class Region:
+    """Tensors that must be rescaled together."""
+
+    #: For each tensor, which of the region's factors each of its channels takes.
+    channels: dict[str, Array] = field(default_factory=dict)
+    #: The nodes that carry the factor, with the inputs on which it arrives.
+    carriers: dict[Node, tuple[int, ...]] = field(default_factory=dict)
+    sources: list[Layer] = field(default_factory=list)
+    sinks: list[Layer] = field(default_factory=list)
+    #: The ends that need a Mul: float tensors that come in, and edges that go out.
+    entries: list[str] = field(default_factory=list)
+    exits: list[Edge] = field(default_factory=list)
+    quantized: list[str] = field(default_factory=list)
+    #: Why it cannot be rescaled, if it cannot.
+    obstacle: str = ""
+
+    @property
+    def size(self) -> int:
+        """The number of factors."""
+        return 1 + max(int(channels.max()) for channels in self.channels.values())
+
+    @property
+    def needs_mul(self) -> bool:
+        return bool(self.entries or self.exits)
+
+    @property
+    def gated(self) -> bool:
+        return any(node.op in GATED for node in self.carriers)
+
+    def rescale(self, plan: Draft, factors: Array) -> None:
+        """Divide every tensor by its channels' factors."""
+        of = {tensor: PerChannel(factors[channels]) for tensor, channels in self.channels.items()}
+        for tensor in self.quantized:
+            plan.update(tensor, factor=of[tensor])
+        for layer in self.sources:
+            plan.adjust(layer.node, output_factor=of[layer.node.output])
+        for layer in self.sinks:
+            plan.adjust(layer.node, input_factors=((0, of[layer.node.inputs[0]]),))
+        for node, indices in self.carriers.items():
+            given = tuple((index, of[node.inputs[index]]) for index in indices)
+            plan.adjust(node, input_factors=given, output_factor=of[node.output])
+
+
+def find_regions(plan: Draft, statistics: Statistics) -> list[Region]:
+    """Return the regions that hold a quantized tensor and have not been rescaled."""
+    return _Finder(plan, statistics).regions()
+
+
+class _Finder:
+    """Numbers every channel of every source, and merges the numbers that must be equal."""
+
+    def __init__(self, plan: Draft, statistics: Statistics) -> None:
+        self.plan, self.graph, self.statistics = plan, plan.graph, statistics
+        self.channels: dict[str, Array] = {}
+        self.axes: dict[str, int] = {}  # counted from the end
+        self.carriers: dict[Node, tuple[int, ...]] = {}
+        self.sources: dict[str, Layer] = {}
+        self.equal: list[tuple[Array, Array]] = []
+        self.leader: dict[str, str] = {}
+        self.count = 0
+
+    def regions(self) -> list[Region]:
+        for scope in self.graph.scopes.values():
+            for tensor in scope.inputs:
+                self._enter(tensor)
+        for node in self.graph.nodes:
+            self._visit(node)
+        members = defaultdict(list)
+        for tensor in self.channels:
+            members[self._find(tensor)].append(tensor)
+        labels = _merged(self.count, self.equal)
+        regions = [self._region(tensors, labels) for tensors in members.values()]
+        return [r for r in regions if r.quantized and not any(map(self._rescaled, r.quantized))]
+
+    def _rescaled(self, tensor: str) -> bool:
+        pair = self.plan.quantizer(tensor)
+        return pair is not None and pair.factor is not None
+
+    def _start(self, tensor: str, channels: int, axis: int) -> None:
+        self.channels[tensor], self.axes[tensor] = np.arange(channels) + self.count, axis
+        self.leader[tensor] = tensor
+        self.count += channels
+
+    def _enter(self, tensor: str) -> None:
+        pair = self.plan.quantizer(tensor)
+        if pair and not pair.pinned and (summary := self.statistics.get(tensor)):
+            self._start(tensor, summary.channels, summary.axis)
+
+    def _visit(self, node: Node) -> None:
+        layer = self._absorbing(node)
+        if layer and node.op != "MatMul":
+            self.sources[node.output] = layer
+            self._start(node.output, layer.outputs, layer.feature_axis)
+        elif carried := self._carried(node):
+            tensors = [node.inputs[index] for index in carried]
+            parts = [self.channels[tensor] for tensor in tensors]
+            if node.op == "Add":
+                self.equal.append((parts[0], parts[1]))
+            self.carriers[node] = carried
+            self.channels[node.output] = np.concatenate(parts) if node.op == "Concat" else parts[0]
+            rank = len(self.graph.shape(node.output) or ())
+            self.axes[node.output] = 1 - rank if node.op in RESHAPES else self.axes[tensors[0]]
+            self.leader[node.output] = self._find(tensors[0])
+            for tensor in tensors[1:]:
+                self.leader[self._find(tensor)] = self.leader[node.output]
+        else:
+            for tensor in self.graph.activations.intersection(node.outputs):
+                self._enter(tensor)
+
+    def _absorbing(self, node: Node | None) -> Layer | None:
+        layer = Layer.of(self.graph, node)
+        weight = self.plan.quantizer(layer.weight_edge) if layer else None
+        return layer if layer and layer.regular and not (weight and weight.pinned) else None
+
+    def _carried(self, node: Node) -> tuple[int, ...]:
+        """Return the inputs whose factor a node can hand on to its output."""
+        graph, op = self.graph, node.op
+        indices: tuple[int, ...]
+        if op == "Mul":
+            gated = [_is_gate(self.plan, tensor) for tensor in node.inputs]
+            indices = (gated.index(False),) if sorted(gated) == [False, True] else ()
+        else:
+            indices = tuple(range(len(node.inputs))) if op in ("Add", "Concat") else (0,)
+        tensors = [node.input(index) for index in indices]
+        if not tensors or any(tensor not in self.channels for tensor in tensors):
+            return ()
+        axis, width = self.axes[tensors[0]], len(self.channels[tensors[0]])
+        before, after = graph.shape(tensors[0]) or (), graph.shape(node.output) or ()
+        second = len(before) + axis == 1 or (not before and axis < -1)
+        if any(self.axes[tensor] != axis for tensor in tensors):
+            return ()
+        if op in CLAMPS:
+            bounds = clamp_bounds(graph, node)
+            folded = self.plan.forms.get(node.name) is Form.FOLDED
+            fits = bounds is not None and bounds[0] == 0 and (folded or bounds[1] == math.inf)
+        elif op in GATED:
+            fits = self.plan.forms.get(node.name) is Form.GATED and axis < -1
+        elif op in _SPATIAL:
+            fits = second and (
+                op != "Resize" or (after[1:2] == (width,) and _fills_with_zero(node))
+            )
+        elif op in RESHAPES:
+            fits = second and after[1:2] == (width,) and _product(before[2:]) == _product(after[2:])
+        elif op == "Concat":
+            fits = node.attribute("axis") in (axis, len(after) + axis if after else axis)
+        elif op == "Add":
+            fits = len(self.channels[tensors[1]]) == width
+        else:
+            fits = op == "LeakyRelu" or (op == "Mul" and width > 1)
+        return indices if fits else ()
+
+    def _find(self, tensor: str) -> str:
+        while self.leader[tensor] != tensor:
+            self.leader[tensor] = self.leader[self.leader[tensor]]
+            tensor = self.leader[tensor]
+        return tensor
+
+    def _region(self, tensors: list[str], labels: Array) -> Region:
+        region, plan, graph = Region(), self.plan, self.graph
+        used = np.unique(np.concatenate([labels[self.channels[tensor]] for tensor in tensors]))
+        for tensor in tensors:
+            region.channels[tensor] = np.searchsorted(used, labels[self.channels[tensor]])
+            producer, pair = graph.producer(tensor), plan.quantizer(tensor)
+            if tensor in self.sources:
+                region.sources.append(self.sources[tensor])
+            elif producer in self.carriers:
+                region.carriers[producer] = self.carriers[producer]
+            else:
+                region.entries.append(tensor)
+                maker = source(graph, tensor)
+                if maker and plan.is_integer(maker) and maker.op in plan.rules.need_output_pair:
+                    region.obstacle = f"{maker.name} cannot absorb a factor"
+            if pair:
+                region.quantized.append(tensor)
+                self._check_pair(region, tensor, pair.pinned)
+            for edge in plan.value_edges(tensor):
+                self._follow(region, edge)
+        return region
+
+    def _check_pair(self, region: Region, tensor: str, pinned: bool) -> None:
+        if pinned or gates.fixed_grid(self.plan, tensor):
+            region.obstacle = PINNED if pinned else "a gate fixes its range"
+            return
+        summary = self.statistics[tensor]
+        if (summary.channels, summary.axis) != (len(self.channels[tensor]), self.axes[tensor]):
+            region.obstacle = f"the readers of {tensor} disagree about its channel axis"
+
+    def _follow(self, region: Region, edge: Edge) -> None:
+        reader = self.graph.by_name.get(edge.reader)
+        layer, axis = self._absorbing(reader), self.axes[edge.tensor]
+        if reader and edge.index in self.carriers.get(reader, ()):
+            return
+        if edge.tensor in region.entries and edge not in self.plan.quantizers:
+            return  # it reads the tensor before the Mul
+        layout = len(self.channels[edge.tensor]), axis
+        if layer and edge == layer.data_edge and layout == (layer.inputs, layer.feature_axis):
+            region.sinks.append(layer)
+        else:
+            region.exits.append(edge)
+            if reader and self.plan.is_integer(reader):
+                region.obstacle = f"{reader.name} cannot absorb a factor"
+
+
+def _is_gate(plan: Draft, tensor: str) -> bool:
+    producer = plan.graph.producer(tensor)
+    while producer and producer.op in RESHAPES:
+        producer = plan.graph.producer(producer.inputs[0])
+    return tensor in plan.graph.constants or bool(producer and producer.op.endswith("Sigmoid"))
+
+
+def _fills_with_zero(resize: Node) -> bool:
+    return not resize.attribute("extrapolation_value")
+
+
+def _product(dims: tuple[int | str | None, ...]) -> float:
+    """Return the number of elements, or NaN, which equals nothing, if that is unknown."""
+    return math.prod(dim if isinstance(dim, int) else math.nan for dim in dims)
+
+
+def _merged(count: int, equal: list[tuple[Array, Array]]) -> Array:
+    """Label each channel with the least number of those that must equal it."""
+    labels, changed = np.arange(count), True
+    while changed:
+        changed = False
+        for left, right in equal:
+            if np.any(labels[left] != labels[right]):
+                least, changed = np.minimum(labels[left], labels[right]), True
+                np.minimum.at(labels, left, least)
+                np.minimum.at(labels, right, least)
+    return labels

@@ -1,0 +1,1 @@
+"""Number formats, and the grids of values that their codes stand for."""

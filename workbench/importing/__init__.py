@@ -1,0 +1,1 @@
+"""Lifting the quantizers of another tool's file into a plan."""

@@ -1,0 +1,96 @@
+"""Reading the Q/DQ nodes of a quantized model."""
+
+from typing import NamedTuple
+
+import numpy as np
+from onnx import TensorProto, helper, numpy_helper
+
+from workbench.formats.grid import Grid
+from workbench.graph.graph import Array, Graph, Node
+
+_CODE_TYPES = (np.int8, np.uint8, np.int16, np.uint16, np.int32)
+
+
+def origin(graph: Graph, tensor: str) -> str:
+    """Look back through Identity, and through Casts that change nothing."""
+    while node := graph.producer(tensor):
+        same = node.op == "Cast" and graph.dtype(node.inputs[0]) == node.attribute("to")
+        if not same and node.op != "Identity":
+            break
+        tensor = node.inputs[0]
+    return tensor
+
+
+def constant(graph: Graph, tensor: str) -> Array | None:
+    """Return a constant's values, in any of the ways in which exporters spell a scale."""
+    tensor = origin(graph, tensor)
+    node = graph.producer(tensor)
+    if node is None or node.op not in ("Cast", "ConstantOfShape"):
+        return graph.constants.get(tensor)
+    if (values := constant(graph, node.inputs[0])) is None:
+        return None
+    if node.op == "Cast":
+        return values.astype(helper.tensor_dtype_to_np_dtype(node.attribute("to")))
+    fill = numpy_helper.to_array(node.attribute("value")) if node.attributes else np.float32(0)
+    return np.full(values, fill.flat[0])
+
+
+def grid_of(graph: Graph, node: Node) -> Grid | None:
+    """Return the grid of a Q or DQ node, unless it is dynamic, in blocks or of an unusual type."""
+    step = constant(graph, node.inputs[1])
+    if step is None or step.dtype != np.float32 or node.attribute("block_size") or step.ndim > 1:
+        return None
+    if node.input(2):
+        zero_point = constant(graph, node.inputs[2])
+    else:
+        codes = node.output if node.op == "QuantizeLinear" else node.inputs[0]
+        dtype = helper.tensor_dtype_to_np_dtype(graph.dtype(codes) or TensorProto.UINT8)
+        zero_point = np.zeros(step.shape, dtype)
+    if zero_point is None or zero_point.dtype not in _CODE_TYPES or not step.all():
+        return None
+    if step.size == 1:
+        return Grid(step.reshape(()), zero_point.reshape(()))
+    axis, shape = node.attribute("axis", 1), graph.shape(node.inputs[0])
+    return Grid(step, np.broadcast_to(zero_point, step.shape), axis % len(shape) if shape else axis)
+
+
+class Pair(NamedTuple):
+    """A DQ, with the float tensor or the stored codes that it comes from."""
+
+    source: str
+    #: The grid on which the codes are made, and that on which they are read.
+    written: Grid
+    read: Grid
+    stored: bool = False
+
+
+def pair_ending_at(graph: Graph, node: Node) -> Pair | None:
+    """Return the pair of which a node is the DQ."""
+    read = grid_of(graph, node) if node.op == "DequantizeLinear" else None
+    if read is None:
+        return None
+    codes = origin(graph, node.inputs[0])
+    if codes in graph.constants:
+        return Pair(codes, read, read, stored=True)
+    quantize = graph.producer(codes)
+    if quantize and quantize.op == "QuantizeLinear" and (written := grid_of(graph, quantize)):
+        source = origin(graph, quantize.inputs[0])
+        return Pair(source if source in graph.constants else quantize.inputs[0], written, read)
+    return None
+
+
+def rows_ending_at(graph: Graph, node: Node) -> tuple[Pair, str] | None:
+    """Match `Cast(Gather(codes, i)) × Gather(steps, i)`, and return the table and `i`."""
+    cast, steps = map(graph.producer, node.inputs) if node.op == "Mul" else (None, None)
+    rows = graph.producer(cast.inputs[0]) if cast and cast.op == "Cast" else None
+    if not rows or not steps or rows.inputs[1:] != steps.inputs[1:]:
+        return None
+    if any(gather.op != "Gather" or gather.attribute("axis") for gather in (rows, steps)):
+        return None
+    codes, step = (graph.constants.get(gather.inputs[0]) for gather in (rows, steps))
+    if codes is None or step is None or codes.dtype != np.int8 or step.dtype != np.float32:
+        return None
+    if step.shape != (len(codes), *[1] * (codes.ndim - 1)) or not step.all():
+        return None
+    grid = Grid(step.ravel(), np.zeros(len(codes), np.int8), 0)
+    return Pair(rows.inputs[0], grid, grid, stored=True), rows.inputs[1]

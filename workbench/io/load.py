@@ -1,0 +1,174 @@
+"""Loading a user's model: as it is, and in the one form that the passes know."""
+
+import hashlib
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+import onnx
+from google.protobuf.message import DecodeError
+
+from workbench.errors import WorkbenchError
+from workbench.files import StrPath, located
+from workbench.graph.graph import Array, Graph
+from workbench.io import opsets, paddle
+from workbench.io.float16 import widened
+from workbench.io.inference import with_inferred_types, with_runtime_types
+from workbench.io.read import read
+from workbench.io.skeleton import split
+from workbench.io.write import fingerprint
+
+Model = StrPath | onnx.ModelProto
+
+MAX_NODES = 100_000
+MAX_DEPTH = 16
+
+#: What ONNX's tools raise for a model that parses, but makes no sense.
+_MALFORMED = (
+    LookupError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+    onnx.checker.ValidationError,
+    onnx.shape_inference.InferenceError,
+    onnx.version_converter.ConvertError,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class ModelFile:
+    """A user's model, read once: nothing here changes if the file later does."""
+
+    #: With the file's own opset, operators and types.
+    graph: Graph
+    #: None for a `ModelProto`.
+    path: Path | None
+    #: Every file that the model is stored in.
+    files: tuple[Path, ...]
+    _file_hash: str | None
+    _skeleton: onnx.ModelProto = field(repr=False)
+    _weights: Mapping[str, Array] = field(repr=False)
+
+    @property
+    def name(self) -> str:
+        return self.path.stem if self.path else self.graph.header.graph.name or "model"
+
+    @property
+    def sha256(self) -> str:
+        """The hash of the ONNX file or, where there is none, of the graph and its weights."""
+        return self._file_hash or fingerprint(self.graph)
+
+    @cached_property
+    def normalized(self) -> Graph:
+        """The model in a recent opset, with its types inferred, computing in float32."""
+        with _reading(self.path):
+            graph = read(opsets.converted(self._skeleton), self._weights).pruned()
+            _check_inputs(graph)
+            typed = with_runtime_types(with_inferred_types(graph))
+        for name in self.graph.inputs:
+            if len(graph.shape(name) or ()) != len(self.graph.shape(name) or ()):
+                raise WorkbenchError(
+                    f"Raising the model's opset would change its input {name!r}. "
+                    "Export it with a later opset."
+                )
+        return widened(opsets.mended(typed, opsets.opset_of(self._skeleton)))
+
+
+def load(model: Model | ModelFile) -> ModelFile:
+    """Read a model. Its functions are inlined, and its Constant nodes become constants."""
+    if isinstance(model, ModelFile):
+        return model
+    path = _path_of(model)
+    proto, files, file_hash = (model, [], None) if path is None else _parse(path)
+    assert isinstance(proto, onnx.ModelProto)
+    _check_size(proto, str(path or "The model"))
+    with _reading(path):
+        skeleton, weights, external = split(proto, path and path.parent)
+        graph = read(skeleton, weights).pruned()
+    if proto.ir_version >= 4:  # such an input has a default, which a runtime may not fold
+        graph.header.graph.input.extend(v for v in proto.graph.input if v.name in graph.constants)
+    return ModelFile(graph, path, (*files, *external), file_hash, skeleton, weights)
+
+
+def _path_of(model: object) -> Path | None:
+    if isinstance(model, onnx.ModelProto):
+        return None
+    if isinstance(model, str | os.PathLike):
+        return located(model)
+    if any(kind.__module__.startswith("torch.nn.") for kind in type(model).__mro__):
+        raise WorkbenchError(
+            f"{type(model).__name__} is a PyTorch module, and the workbench takes ONNX. Export it "
+            'first, with torch.onnx.export(module.eval(), (example,), "model.onnx").'
+        )
+    raise WorkbenchError(
+        f"Expected the model as a path or an onnx.ModelProto, not {type(model).__name__}."
+    )
+
+
+def _parse(path: Path) -> tuple[onnx.ModelProto, list[Path], str | None]:
+    """Return the model, the files that it came from, and the hash of an ONNX file."""
+    if paddle.is_paddle(path):
+        return paddle.convert(path), paddle.files_of(path), None
+    try:
+        content = path.read_bytes()
+        return onnx.load_from_string(content), [path], hashlib.sha256(content).hexdigest()
+    except OSError as error:
+        raise WorkbenchError(f"Cannot read the model {path}: {error.strerror}.") from error
+    except DecodeError as error:
+        raise WorkbenchError(
+            f"{path} is not an ONNX model, or is cut short or nested too deeply. Expected a .onnx "
+            "file, or a Paddle inference folder; export other formats to ONNX first."
+        ) from error
+
+
+@contextmanager
+def _reading(path: Path | None) -> Iterator[None]:
+    try:
+        yield
+    except _MALFORMED as error:
+        cause = error.__cause__ or error
+        detail = f"nothing defines the tensor {cause}" if isinstance(cause, KeyError) else cause
+        raise WorkbenchError(
+            f"{path or 'The model'} is not a valid ONNX model: {detail}"
+        ) from error
+
+
+def _check_size(model: onnx.ModelProto, label: str) -> None:
+    """Refuse a model past the limits, counting each call of a function as its whole body."""
+    functions = {(f.domain, f.name, f.overload): f for f in model.functions}
+
+    def walk(body: onnx.GraphProto | onnx.FunctionProto, depth: int) -> Iterator[None]:
+        if depth > MAX_DEPTH:
+            raise WorkbenchError(f"{label} nests subgraphs past the limit of {MAX_DEPTH} levels.")
+        for node in body.node:
+            yield None
+            if function := functions.get((node.domain, node.op_type, node.overload)):
+                yield from walk(function, depth + 1)
+            for attribute in node.attribute:
+                if attribute.HasField("g"):
+                    yield from walk(attribute.g, depth + 1)
+
+    if not model.graph.output:
+        raise WorkbenchError(f"{label} is not an ONNX model: it has no graph with outputs.")
+    for count, _ in enumerate(walk(model.graph, 0), 1):
+        if count > MAX_NODES:
+            raise WorkbenchError(f"{label} has more nodes than the limit of {MAX_NODES:,}.")
+
+
+def _check_inputs(graph: Graph) -> None:
+    """Passes rely on a node having the inputs that its operator requires.
+
+    ONNX's checker would see to that, but it also refuses many models that runtimes accept.
+    """
+    ops = {node.op for node in graph.nodes}
+    least = {
+        op: onnx.defs.get_schema(op, graph.opset).min_input
+        for op in ops
+        if onnx.defs.has(op, graph.opset)
+    }
+    for node in graph.nodes:
+        if len(node.inputs) < least.get(node.op, 0) or not node.outputs:
+            raise ValueError(f"the {node.op} {node.name!r} lacks an input or an output")

@@ -1,0 +1,66 @@
+"""What all of a workbench's results share."""
+
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import pandas as pd
+
+from workbench.graph.graph import Graph
+from workbench.io.load import ModelFile
+from workbench.measure.accuracy import Accuracy
+from workbench.measure.baseline import Baseline
+from workbench.measure.gates import Gates
+from workbench.measure.latency import Latency
+from workbench.measure.snapshot import Snapshot
+from workbench.memo import Memo
+from workbench.pipeline import Pipeline
+from workbench.plan.plan import Plan
+from workbench.recipe import Recipe
+from workbench.samples import Samples
+
+Ending = Literal["finished", "time limit", "interrupt", "too few samples"]
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """One run of `tune`."""
+
+    gates: Gates
+    time_limit: float
+    conclusion: str
+    ending: Ending
+    #: Whether it got far enough to choose: a recipe, or that none of them will do.
+    decided: bool
+    #: What it tried, measured on the part of the data that it searched on.
+    trials: pd.DataFrame
+
+    @property
+    def request(self) -> str:
+        return f"the fastest model with {self.gates}, within {self.time_limit:g} s"
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    """The model with its passes and statistics, its baseline, and what has been measured."""
+
+    model: ModelFile
+    reference: ModelFile | None
+    pipeline: Pipeline
+    baseline: Baseline
+    warnings: list[str]
+    #: Every recipe whose latency, and accuracy on all the data, have been measured.
+    trials: dict[Recipe, tuple[Accuracy, Latency | None]] = field(default_factory=dict, init=False)
+    #: The last search that chose each recipe.
+    searches: dict[Recipe, Search] = field(default_factory=dict, init=False)
+    _recent: Memo = field(default_factory=lambda: Memo(8), init=False)
+
+    @property
+    def reference_graph(self) -> Graph | None:
+        return self.reference.normalized if self.reference else None
+
+    def snapshot(self, plan: Plan) -> Snapshot:
+        return Snapshot(plan, self.pipeline, self._recent)
+
+    def calibrated_on(self, samples: Samples) -> "Setting":
+        """Return a setting that is like this one but for its calibration data."""
+        return replace(self, pipeline=self.pipeline.calibrated_on(samples))

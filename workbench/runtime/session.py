@@ -1,0 +1,111 @@
+"""Running a graph in ONNX Runtime."""
+
+import os
+import tempfile
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+import onnxruntime as ort
+
+from workbench.errors import WorkbenchError, unknown
+from workbench.files import temporary_space
+from workbench.graph.graph import Array, Graph
+from workbench.io.write import EXTERNAL_DATA_BYTES, to_proto, write
+
+T = TypeVar("T")
+R = TypeVar("R")
+Provider = str | tuple[str, Mapping[str, Any]]
+
+CPU = ("CPUExecutionProvider",)
+
+#: Each worker holds a feed's activations, so this bounds memory on a machine with many cores.
+_MAX_WORKERS = 4
+
+
+class Session:
+    """A model opened in ONNX Runtime. Call it with a feed, from any number of threads.
+
+    `settings` are attributes of `onnxruntime.SessionOptions`.
+    """
+
+    def __init__(
+        self,
+        model: Graph | Path | bytes,
+        *,
+        threads: int = 1,
+        optimize: bool = True,
+        providers: Sequence[Provider] = CPU,
+        **settings: Any,
+    ) -> None:
+        options = ort.SessionOptions()
+        options.intra_op_num_threads = threads
+        options.log_severity_level = 4
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        if isinstance(model, Graph) and model.nbytes > EXTERNAL_DATA_BYTES:
+            options.add_session_config_entry("session.disable_prepacking", "1")  # a whole copy
+        if not optimize:
+            options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+        for key, value in settings.items():
+            setattr(options, key, value)
+
+        source = self._stored(model) if isinstance(model, Graph) else model
+        try:
+            self.runtime = ort.InferenceSession(source, options, providers, enable_fallback=False)
+        except Exception as error:  # the runtime's errors have no common base
+            raise WorkbenchError(f"ONNX Runtime cannot open the model: {error}") from error
+        self.runtime._model_bytes = None  # kept only to reopen the model on another provider
+        if missing := set(map(_name, providers)) - set(self.runtime.get_providers()):
+            raise WorkbenchError(
+                f"{', '.join(missing)} is installed but failed to start. Check its libraries."
+            )
+        self._outputs = [output.name for output in self.runtime.get_outputs()]
+
+    def _stored(self, graph: Graph) -> bytes | Path:
+        if graph.nbytes <= EXTERNAL_DATA_BYTES:
+            return to_proto(graph).SerializeToString()
+        with temporary_space():
+            self._folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+            write(graph, path := Path(self._folder.name, "model.onnx"))
+        return path
+
+    def __call__(self, feed: Mapping[str, Array], only: Sequence[str] = ()) -> dict[str, Array]:
+        try:
+            return dict(zip(only or self._outputs, self.runtime.run(only, feed), strict=True))
+        except Exception as error:
+            shapes = ", ".join(f"{name} {list(array.shape)}" for name, array in feed.items())
+            raise WorkbenchError(f"The model fails on the feed ({shapes}): {error}") from error
+
+
+def check_providers(providers: Sequence[Provider] | str | None) -> tuple[Provider, ...]:
+    """Return the execution providers to use, all of which must be available."""
+    chosen = (providers,) if isinstance(providers, str) else tuple(providers or CPU)
+    for name in map(_name, chosen):
+        if name not in ort.get_available_providers():
+            raise unknown("or unavailable execution provider", name, ort.get_available_providers())
+    return chosen
+
+
+def _name(provider: Provider) -> str:
+    return provider if isinstance(provider, str) else provider[0]
+
+
+def side_by_side(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """Map `work` over the items on several threads, in order, holding only a few at a time.
+
+    Single-threaded runs side by side use the cores better than one run on all of them does.
+    """
+    workers = min(os.cpu_count() or 1, _MAX_WORKERS)
+    pending: deque[Future[R]] = deque()
+    pool = ThreadPoolExecutor(workers)
+    try:
+        for item in items:
+            pending.append(pool.submit(work, item))
+            if len(pending) > 2 * workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,131 @@
+"""Running a graph a few nodes at a time, so that its outputs need not all exist at once.
+
+Each stage's outputs can be used and freed while they are still in the CPU's cache, and the next
+stage then writes to the same memory. Sessions can share memory only through an allocator for the
+whole process, which is the host program's to choose. So the stages are the branches of one session.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from onnx import TensorProto, helper
+
+from workbench.graph.graph import Array, Graph, Node, Scope
+from workbench.runtime.session import Provider, Session
+
+#: A stage ends once its outputs add up to this many bytes.
+_STAGE_BYTES = 2**23
+#: What may be handed from one stage to another. NumPy has no sequences, and not every number type.
+_PORTABLE = {TensorProto.FLOAT, TensorProto.INT64, TensorProto.INT32, TensorProto.BOOL}
+
+
+class Stages:
+    """A graph opened as a chain of stages, given about how many bytes its outputs have."""
+
+    def __init__(
+        self, graph: Graph, sizes: Mapping[str, int], providers: Sequence[Provider], **settings: Any
+    ) -> None:
+        self._outputs = set(graph.outputs)
+        self._graphs = cut(graph, sizes) if sizes else [graph]
+        self._switch = _Switch(graph, self._graphs) if len(self._graphs) > 1 else None
+        whole = self._switch.graph if self._switch else self._graphs[0]
+        self._session = Session(whole, providers=providers, **settings)
+        self._last_use = {t: stage for stage in self._graphs for t in stage.inputs}
+
+    def __call__(self, feed: Mapping[str, Array]) -> Iterator[tuple[str, Array]]:
+        """Yield the graph's outputs. A stage runs when those of the last have all been taken."""
+        carried = dict(feed)
+        for number, stage in enumerate(self._graphs):
+            values = self._run(number, {t: carried[t] for t in stage.inputs})
+            carried = {t: x for t, x in carried.items() if self._last_use.get(t) is not stage}
+            carried |= {t: x for t, x in values.items() if t in self._last_use}
+            yield from ((t, values.pop(t)) for t in stage.outputs if t in self._outputs)
+
+    def _run(self, number: int, feed: Mapping[str, Array]) -> dict[str, Array]:
+        if not self._switch:
+            return self._session(feed)
+        outer = {tensor: self._switch.outer[tensor] for tensor in self._graphs[number].outputs}
+        values = self._session(self._switch.feed(number, feed), list(outer.values()))
+        return {tensor: values[name] for tensor, name in outer.items()}
+
+
+class _Switch:
+    """One graph with an If for each stage, which gives empty tensors unless it is chosen."""
+
+    def __init__(self, whole: Graph, stages: Sequence[Graph]) -> None:
+        self._whole, self._names = whole, whole.names()
+        self._nodes: list[Node] = []
+        self._scopes: dict[str, Scope] = {}
+        self._types, self._constants = dict(whole.types), dict[str, Array]()
+        self._given = {t: self._like(t) for t in sorted({t for s in stages for t in s.inputs})}
+        self._flags = [self._fresh(TensorProto.BOOL) for _ in stages]
+        self._idle = {flag: np.array(False) for flag in self._flags}
+        self._idle |= {name: self._empty(tensor) for tensor, name in self._given.items()}
+        #: The output under which each stage's results come.
+        self.outer = {t: self._like(t) for stage in stages for t in stage.outputs}
+        for stage, flag in zip(stages, self._flags, strict=True):
+            self._add(stage, flag)
+        self._scopes[""] = Scope(tuple(self._idle), tuple(self.outer.values()))
+        parts = tuple(self._nodes), self._scopes, self._constants, self._types, whole.header
+        self.graph = Graph(*parts).pruned()
+
+    def feed(self, number: int, values: Mapping[str, Array]) -> dict[str, Array]:
+        given = {self._given[tensor]: array for tensor, array in values.items()}
+        return self._idle | {self._flags[number]: np.array(True)} | given
+
+    def _add(self, stage: Graph, flag: str) -> None:
+        owner, chosen, idle = (self._names.fresh("stage") for _ in range(3))
+        # The runtime packs only a subgraph's own weights, and that changes a product's last bits.
+        own = {name: self._names.fresh(name) for name in stage.constants}
+        self._constants |= {own[name]: array for name, array in stage.constants.items()}
+        stage = stage.renamed(own | {tensor: self._given[tensor] for tensor in stage.inputs})
+        self._nodes += [replace(node, scope=node.scope or chosen) for node in stage.nodes]
+        for path, scope in stage.scopes.items():
+            self._scopes[path] = replace(scope, parent=scope.parent or chosen)
+        blanks = {self._like(tensor): self._empty(tensor) for tensor in stage.outputs}
+        self._constants |= blanks
+        self._scopes[chosen] = Scope((), stage.outputs, owner, "then_branch")
+        self._scopes[idle] = Scope((), tuple(blanks), owner, "else_branch")
+        self._nodes.append(Node(owner, "If", (flag,), tuple(self.outer[t] for t in stage.outputs)))
+
+    def _like(self, tensor: str) -> str:
+        return self._fresh(self._whole.dtype(tensor))
+
+    def _fresh(self, dtype: int) -> str:
+        """Declare no shape: the runtime would refuse a value that does not fit a wrong one."""
+        name = self._names.fresh("stage")
+        self._types[name] = helper.make_tensor_type_proto(dtype, None)
+        return name
+
+    def _empty(self, tensor: str) -> Array:
+        return np.empty(0, self._whole.numpy_dtype(tensor))
+
+
+def cut(graph: Graph, sizes: Mapping[str, int]) -> list[Graph]:
+    """Return graphs that, run in order, give the outputs of this one."""
+    stages: list[Graph] = []
+    main = [node for node in graph.nodes if not node.scope]
+    needed, end, size = set(graph.outputs), len(main), 0
+    for start in reversed(range(len(main))):
+        size += sum(sizes.get(tensor, 0) for tensor in main[start].outputs)
+        if size >= _STAGE_BYTES or not start:
+            stage, size = _stage(graph, main[start:end], needed), 0
+            if all(t in graph.inputs or graph.dtype(t) in _PORTABLE for t in stage.inputs):
+                stages.append(stage)
+                needed.update(stage.inputs)
+                end = start
+    return stages[::-1]
+
+
+def _stage(graph: Graph, nodes: Sequence[Node], needed: set[str]) -> Graph:
+    """Return the graph of some nodes of the main scope, with their subgraphs."""
+    made = [tensor for node in nodes for tensor in node.outputs]
+    inner = [node for node in graph.nodes if node.scope]
+    stage = replace(graph, nodes=(*inner, *nodes)).with_outputs(t for t in made if t in needed)
+    read = [tensor for node in stage.nodes for tensor in node.inputs]
+    read += [tensor for scope in stage.scopes.values() for tensor in scope.outputs]
+    given = {t for t in read if t and not graph.scope_of(t) and t not in graph.constants}
+    inputs = tuple(sorted(given.difference(made)))
+    return replace(stage, scopes={**stage.scopes, "": Scope(inputs, stage.outputs)})

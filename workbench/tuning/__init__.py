@@ -1,0 +1,1 @@
+"""Trying many recipes: the search within a budget, sensitivity and ablation."""

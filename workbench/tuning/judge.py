@@ -1,0 +1,177 @@
+"""Measuring recipes against a budget: many on the search data, and a few on the check data."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from workbench.measure.accuracy import Accuracy
+from workbench.measure.evaluator import Evaluator
+from workbench.measure.gates import Gates
+from workbench.measure.latency import Latency
+from workbench.recipe import Recipe
+from workbench.result import Result
+from workbench.samples import Samples
+from workbench.targets.base import Target
+from workbench.tuning.split import Split
+
+if TYPE_CHECKING:
+    from workbench.bench import Workbench
+
+#: A smaller difference in speed is within what two sessions of one model differ by.
+_SAME_SPEED = 1.02
+#: While a budget is out of reach, one percent of time is worth this many dB.
+_DB_PER_PERCENT = 0.1
+_LEAST_GAIN = 0.15
+_CONFIRMING_SECONDS = 4.0
+#: A part is cut down until the float model could run on it this many times within the time limit.
+_MEASUREMENTS = 20
+_LEAST_FEEDS = 64
+_FINALISTS = 4
+#: In dB: what it costs if one sample in ten, of a kind that was not seen, is 10 dB worse.
+_ROOM = 3
+
+
+def holds(budget: Gates, accuracy: Accuracy) -> bool:
+    """An SQNR must keep the budget with its whole interval, and a drop as it was measured.
+
+    A drop of one point has an interval of about that size on a thousand samples.
+    """
+    drop = budget.max_drop is None or accuracy.drop <= budget.max_drop + 1e-12
+    return drop and not any(Gates(min_sqnr=budget.min_sqnr).missed(accuracy))
+
+
+def with_room(budget: Gates) -> Gates:
+    """Return a budget that leaves room to spare."""
+    return Gates(
+        budget.max_drop and budget.max_drop / 2, budget.min_sqnr and budget.min_sqnr + _ROOM
+    )
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A recipe, measured on the search data."""
+
+    recipe: Recipe
+    accuracy: Accuracy
+    latency: Latency
+    within_budget: bool
+    confirmed: bool = False
+
+    @property
+    def speed(self) -> float:
+        """Against the faster of the float models, timed in the same rounds."""
+        return min(self.latency.speedup, self.latency.prepared_speedup)
+
+    @property
+    def beats_float(self) -> bool:
+        return self.speed > _SAME_SPEED
+
+    def improves_on(self, other: Trial) -> bool:
+        """Within the budget, the faster is better. Outside it, accuracy is bought with time."""
+        if self.within_budget and other.within_budget:
+            return self.speed > other.speed * _SAME_SPEED
+        if self.within_budget or other.within_budget:
+            return self.within_budget
+        gain = self.accuracy.worst_sqnr - other.accuracy.worst_sqnr
+        return gain + _DB_PER_PERCENT * 100 * math.log(self.speed / other.speed) > _LEAST_GAIN
+
+
+class Judge:
+    """Measures recipes, and remembers them. Only `check` looks at the data that is held out."""
+
+    def __init__(
+        self,
+        bench: Workbench,
+        target: Target,
+        budget: Gates,
+        data: Split,
+        seconds: float,
+        least: int,
+    ) -> None:
+        self.bench, self.budget, self._data = bench, budget, data
+        self._target, self._seconds, self._least = target, seconds, max(least, _LEAST_FEEDS)
+        self.held_out = data.calibration is not bench.calibration
+        self._setting = bench.setting.calibrated_on(data.calibration) if self.held_out else None
+        self.trials: dict[str, Trial] = {}  # by the model's fingerprint
+
+    def run(self, recipe: Recipe) -> Result:
+        """Return a recipe's result, calibrated on none of the samples that it is measured on."""
+        return (
+            Result(self.bench, recipe, self._setting) if self._setting else self.bench.run(recipe)
+        )
+
+    @cached_property
+    def search_data(self) -> Evaluator:
+        return self._affordable(self._data.search)
+
+    def _affordable(self, samples: Samples) -> Evaluator:
+        baseline = self.bench.setting.baseline
+        count = int(min(self._most_feeds, len(samples)))
+        spread = np.linspace(0, len(samples) - 1, count).astype(int).tolist()
+        return baseline.evaluator_on(
+            samples[:count] if baseline.conditions.state else samples.subset(spread)
+        )
+
+    @cached_property
+    def _most_feeds(self) -> float:
+        baseline = self.bench.setting.baseline
+        (ms,) = baseline.race(self._target, [baseline.graph], 0.01).ms
+        return max(1000 * self._seconds / _MEASUREMENTS / ms, self._least)
+
+    def __call__(self, recipe: Recipe) -> Trial:
+        result = self.run(recipe)
+        if result.fingerprint not in self.trials:
+            accuracy = self.search_data.measure(result.runner(), result.baseline.scoring)
+            assert result.latency is not None
+            within = holds(self.budget, accuracy)
+            self.trials[result.fingerprint] = Trial(recipe, accuracy, result.latency, within)
+        return self.trials[result.fingerprint]
+
+    def confirm(self) -> None:
+        """Time the best trial again, for longer, until one stays the best. It may be luck."""
+        while (best := self.best) and not best.confirmed:
+            result = self.run(best.recipe)
+            *_, latency = result.time(_CONFIRMING_SECONDS)
+            self.trials[result.fingerprint] = replace(best, latency=latency, confirmed=True)
+
+    @property
+    def best(self) -> Trial | None:
+        return self.finalists[-1] if self.finalists else None
+
+    @property
+    def finalists(self) -> list[Trial]:
+        """A few trials that no other beats in both ways, from the most accurate to the fastest.
+
+        A part of the calibration data is small, and may lack the rare samples that an SQNR turns
+        on. With no other data, the trials with dB to spare are preferred.
+        """
+        good = [t for t in self.trials.values() if t.within_budget and t.beats_float]
+        if self.held_out:
+            roomy = Gates(min_sqnr=with_room(self.budget).min_sqnr)
+            good = [trial for trial in good if holds(roomy, trial.accuracy)] or good
+        front: list[Trial] = []
+        for trial in sorted(good, key=lambda trial: -trial.accuracy.worst_sqnr):
+            if not front or trial.speed > front[-1].speed:
+                front.append(trial)
+        places = np.linspace(len(front) - 1, 0, min(len(front), _FINALISTS))[::-1]
+        return [front[round(place)] for place in places]
+
+    def check(self) -> tuple[Trial, Accuracy] | None:
+        """Return the last finalist before the first that fails on the check data.
+
+        Their order is fixed beforehand, and none gets a second chance, so that data steers nothing.
+        """
+        passed, evaluator = None, None
+        for trial in self.finalists:
+            evaluator = evaluator or self._affordable(self._data.check)
+            result = self.run(trial.recipe)
+            accuracy = evaluator.measure(result.runner(), result.baseline.scoring)
+            if not holds(self.budget, accuracy):
+                break
+            passed = trial, accuracy
+        return passed
