@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import pandas as pd
@@ -18,6 +17,7 @@ from workbench.measure.kernels import file_kernel_table
 from workbench.measure.measurement import Measurement
 from workbench.measure.original import Original
 from workbench.measure.parting import Parting
+from workbench.memo import cached_property
 from workbench.recipe import Recipe
 from workbench.runtime.session import Provider, check_providers
 from workbench.samples import load_samples

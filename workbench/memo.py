@@ -1,10 +1,17 @@
-"""A cache with a bound, which threads can share."""
+"""Caches that threads can share, and that hold no lock while they compute.
+
+The view's worker runs urgent jobs in the middle of slow ones, so it would take such locks in any
+order, and could deadlock with a cell. Instead, two threads may both compute a value. Both then get
+the one that was stored first.
+"""
 
 import threading
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from cachetools import LRUCache
+
+__all__ = ["Memo", "cached_property"]
 
 T = TypeVar("T")
 
@@ -25,6 +32,21 @@ class Memo:
                 return cast("T", self._values[key])
         value = compute()
         with self._lock:
-            if self._values.getsizeof(value) <= self._values.maxsize:
-                self._values[key] = value
-        return value
+            fits = self._values.getsizeof(value) <= self._values.maxsize
+            return cast("T", self._values.setdefault(key, value)) if fits else value
+
+
+if TYPE_CHECKING:
+    from functools import cached_property  # noqa: TID251 - type checkers know only this one
+else:
+
+    class cached_property:  # noqa: N801
+        """That of `functools`, which in Python 3.11 holds one lock for all instances."""
+
+        def __init__(self, compute: Callable[[Any], Any]) -> None:
+            self._compute, self.__doc__ = compute, compute.__doc__
+
+        def __get__(self, instance: Any, owner: type | None = None) -> Any:
+            if instance is None:
+                return self
+            return vars(instance).setdefault(self._compute.__name__, self._compute(instance))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from types import MappingProxyType
 from typing import TYPE_CHECKING
 
@@ -20,6 +19,7 @@ from workbench.measure.latency import Latency, race
 from workbench.measure.layers import layer_table
 from workbench.measure.measurement import Measurement
 from workbench.measure.snapshot import Snapshot
+from workbench.memo import cached_property
 from workbench.pipeline import Applied
 from workbench.plan.plan import Change, Plan
 from workbench.project import Search, Setting

@@ -6,7 +6,6 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +22,7 @@ from workbench.graph.layer import Layer
 from workbench.graph.operators import ELEMENTWISE, MOVES, POOLS, WEIGHTED
 from workbench.graph.patterns import channel_axes, clamp_bounds, operands, relevant_bounds, results
 from workbench.io.write import fingerprint
-from workbench.memo import Memo
+from workbench.memo import Memo, cached_property
 from workbench.plan.plan import Quantizer
 from workbench.runtime.session import CPU, Provider
 from workbench.samples import Samples

@@ -8,12 +8,12 @@ output what saturation takes away.
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any
 
 import numpy as np
 import onnx
 
-from workbench.graph.graph import Array, Graph, Node, attributes
+from workbench.graph.builder import Builder
+from workbench.graph.graph import Array, Graph, Node
 from workbench.graph.layer import Layer
 from workbench.plan.numbers import Numbers
 from workbench.runtime.session import Session
@@ -77,24 +77,20 @@ def risky_pairs(numbers: Numbers, layer: Layer, largest_inputs: Array) -> Pairs 
 
 def saturating(lowered: Graph, numbers: Numbers, pairs: Mapping[str, Pairs]) -> Graph:
     """Return a lowered graph in which these layers saturate. Run it without optimizations."""
-    writer = _Writer(lowered)
+    build = _Saturating(lowered, "emulated")
     for node in lowered.nodes:
         if node.name in pairs:
             layer = Layer(numbers.plan.graph.by_name[node.name], numbers.plan.graph)
-            writer.saturate(node, layer, numbers, pairs[node.name])
+            build.saturate(node, layer, numbers, pairs[node.name])
         else:
-            writer.nodes.append(node)
-    return replace(lowered, nodes=tuple(writer.nodes), constants=writer.constants)
+            build.append(node)
+    return build.finish()
 
 
-class _Writer:
-    def __init__(self, graph: Graph) -> None:
-        self.names, self.constants, self.scope = graph.names(), dict(graph.constants), ""
-        self.nodes: list[Node] = []
-
+class _Saturating(Builder):
     def saturate(self, node: Node, layer: Layer, numbers: Numbers, pairs: Pairs) -> None:
         self.scope, total = node.scope, self.names.fresh("unsaturated")
-        self.nodes.append(replace(node, outputs=(total,)))
+        self.append(replace(node, outputs=(total,)))
         grid, axis = numbers.grid(layer.data_edge), layer.feature_axis
         spatial = (1,) * (-1 - axis)
         zero = int(grid.zero_point) - np.iinfo(grid.dtype).min
@@ -116,9 +112,7 @@ class _Writer:
             kept = self.add("Clip", exact, np.float32(-LIMIT - 1), np.float32(LIMIT))
             lost = self.add("ReduceSum", self.add("Sub", kept, exact), np.array([axis]), keepdims=0)
             total = self.add("Add", total, self.add("Mul", lost, steps.reshape(-1, *spatial)))
-        self.nodes.append(
-            Node(self.names.fresh("saturated"), "Identity", (total,), node.outputs, self.scope)
-        )
+        self.add("Identity", total, output=node.output)
 
     def _columns(self, node: Node, layer: Layer) -> str:
         """Return what each weight of a row multiplies, by a Conv that only copies its windows."""
@@ -129,12 +123,3 @@ class _Writer:
         geometry = {name: node.attribute(name) for name in node.attributes if name != "group"}
         weight = np.concatenate([copies] * layer.inputs)
         return self.add("Conv", node.inputs[0], weight, group=layer.inputs, **geometry)
-
-    def add(self, op: str, *operands: str | Array | np.generic, **values: Any) -> str:
-        name, inputs = self.names.fresh("emulated"), []
-        for operand in operands:
-            inputs.append(operand if isinstance(operand, str) else self.names.fresh("emulated"))
-            if not isinstance(operand, str):
-                self.constants[inputs[-1]] = np.array(operand)
-        self.nodes.append(Node(name, op, tuple(inputs), (name,), self.scope, attributes(**values)))
-        return name

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,6 +18,7 @@ from workbench.measure.accuracy import Accuracy
 from workbench.measure.baseline import reference
 from workbench.measure.evaluator import Evaluator
 from workbench.measure.latency import Timings
+from workbench.memo import cached_property
 from workbench.plan.numbers import Numbers
 from workbench.plan.plan import IMPORTER, Plan
 from workbench.plan.rewrite import Rewrite

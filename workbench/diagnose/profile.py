@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import cached_property
 
 import pandas as pd
 
@@ -10,6 +9,7 @@ from workbench.graph.graph import Node
 from workbench.graph.layer import Layer
 from workbench.graph.operators import MOVES, POOLS, QDQ
 from workbench.graph.patterns import skip_operand
+from workbench.memo import cached_property
 from workbench.result import Result
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ from workbench.formats.grid import Grid
 from workbench.graph.graph import Array, Edge
 from workbench.graph.operators import WEIGHTED
 from workbench.graph.patterns import clamp_bounds
+from workbench.memo import cached_property
 from workbench.plan import gates
 
 #: A peak is rare if at most one feed in this many reaches it.

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from workbench.graph.graph import Array
+from workbench.memo import cached_property
 
 #: Below this, the product of two steps would no longer be a normal float32.
 MIN_STEP = 1e-18

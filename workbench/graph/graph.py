@@ -6,7 +6,6 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ from numpy.typing import NDArray
 from onnx import helper
 
 from workbench.graph.operators import SHAPE_READERS, is_quantized
+from workbench.memo import cached_property
 
 Array = NDArray[Any]
 Shape = tuple[int | str | None, ...]

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from workbench.graph.graph import Array, Edge, Graph, Node
 from workbench.graph.operators import WEIGHTED
+from workbench.memo import cached_property
 
 
 @dataclass(frozen=True, eq=False)

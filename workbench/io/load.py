@@ -5,7 +5,6 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 
 import onnx
@@ -20,6 +19,7 @@ from workbench.io.inference import with_inferred_types, with_runtime_types
 from workbench.io.read import read
 from workbench.io.skeleton import split
 from workbench.io.write import fingerprint
+from workbench.memo import cached_property
 
 Model = StrPath | onnx.ModelProto
 

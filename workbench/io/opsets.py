@@ -9,6 +9,7 @@ import onnx
 from onnx import helper
 
 from workbench.errors import WorkbenchError
+from workbench.graph.builder import Builder
 from workbench.graph.graph import Graph, Node, attributes
 from workbench.io.inference import with_inferred_types
 
@@ -145,25 +146,21 @@ def _with_shrinking_resizes(graph: Graph) -> Graph:
 
     Where the scales may do both, one Resize shrinks and a second enlarges.
     """
-    names, nodes = graph.names(), list[Node]()
-    one = names.fresh("one")
+    build = Builder(graph)
+    one = build.constant(np.float32(1), "one")
     for node in graph.nodes:
         nearest = node.op == "Resize" and node.attribute("mode", b"nearest") == b"nearest"
-        known = graph.constants.get(node.input(2))
+        known, build.scope = graph.constants.get(node.input(2)), node.scope
         if not nearest or (known is not None and known.min() >= 1):
-            nodes.append(node)
+            build.append(node)
             continue
         up = replace(node, attributes={**node.attributes, **attributes(nearest_mode="ceil")})
         if known is not None and known.max() <= 1:
-            nodes.append(up)
+            build.append(up)
             continue
         x, region, scales = node.inputs[:3]
-        less, more, shrunk = (names.fresh(f"{node.name}/{part}") for part in ("Min", "Max", "less"))
-        nodes += [
-            Node(less, "Min", (scales, one), (less,), node.scope),
-            Node(more, "Max", (scales, one), (more,), node.scope),
-            replace(up, name=shrunk, inputs=(x, region, less), outputs=(shrunk,)),
-            replace(node, inputs=(shrunk, region, more)),
-        ]
-    constants = {**graph.constants, one: np.ones((), np.float32)}
-    return with_inferred_types(replace(graph, nodes=tuple(nodes), constants=constants))
+        less, more = (build.add(op, scales, one, name=f"{node.name}/{op}") for op in ("Min", "Max"))
+        shrunk = build.names.fresh(f"{node.name}/less")
+        build.append(replace(up, name=shrunk, inputs=(x, region, less), outputs=(shrunk,)))
+        build.append(replace(node, inputs=(shrunk, region, more)))
+    return with_inferred_types(build.finish())

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,7 @@ from workbench.measure.outputs.kinds import Example, infer
 from workbench.measure.outputs.output import KINDS
 from workbench.measure.scoring import OwnMetric, Scoring, scoring_for
 from workbench.measure.verdict import Flaw
-from workbench.memo import Memo
+from workbench.memo import Memo, cached_property
 from workbench.runtime.noise import has_noise, with_fixed_noise
 from workbench.runtime.session import CPU, Provider, Session
 from workbench.samples import Feed, Input, Samples

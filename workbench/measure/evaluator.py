@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from workbench.measure.intervals import RESAMPLES, resamples
 from workbench.measure.ledger import Ledger
 from workbench.measure.outputs.kinds import Example, is_numeric
 from workbench.measure.scoring import Key, OwnMetric, Scoring
+from workbench.memo import cached_property
 from workbench.progress import track
 from workbench.runtime.session import side_by_side
 from workbench.samples import Samples

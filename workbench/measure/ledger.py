@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -26,6 +25,7 @@ from workbench.measure.outputs.figures import (
 from workbench.measure.outputs.kinds import Example
 from workbench.measure.outputs.output import Output
 from workbench.measure.scoring import FLOAT, Key, Scoring
+from workbench.memo import cached_property
 
 #: A sample is huge if its values have this many times the power of nine in ten samples'.
 _HUGE = 25

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
 
 import onnx
 import pandas as pd
@@ -14,6 +13,7 @@ from workbench.measure.accuracy import Accuracy
 from workbench.measure.baseline import Baseline, typed
 from workbench.measure.latency import Latency, latency_stages
 from workbench.measure.verdict import Verdict, harms, judge
+from workbench.memo import cached_property
 from workbench.targets.base import Kernel, Runner, Target
 
 _WORST_SAMPLES = 24

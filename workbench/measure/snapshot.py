@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +17,7 @@ from workbench.graph.layer import Layer
 from workbench.graph.patterns import source
 from workbench.io.write import to_proto
 from workbench.lowering.emitter import Lowered, lower
-from workbench.memo import Memo
+from workbench.memo import Memo, cached_property
 from workbench.pipeline import Pipeline
 from workbench.plan.numbers import Numbers
 from workbench.plan.plan import Plan

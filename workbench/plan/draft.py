@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 from workbench.errors import WorkbenchError
@@ -11,6 +10,7 @@ from workbench.graph.graph import Edge, Node
 from workbench.graph.layer import Layer
 from workbench.graph.operators import MOVES
 from workbench.graph.patterns import following_clamp, operands, results, source
+from workbench.memo import cached_property
 from workbench.plan.numbers import Numbers, Ranges
 from workbench.plan.plan import IMPORTER, Adjustment, Change, Form, Plan, Quantizer, Tables, kind_of
 

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
-from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -10,7 +9,7 @@ import numpy as np
 from workbench.formats.grid import Grid, PerChannel, abs_max
 from workbench.graph.graph import Array, Edge, Node
 from workbench.graph.layer import Layer
-from workbench.memo import Memo
+from workbench.memo import Memo, cached_property
 from workbench.plan import gates
 from workbench.plan.plan import Plan, Quantizer
 

@@ -5,13 +5,12 @@ depend on the order of the feeds, and on the lengths of all the earlier ones. Ea
 fixed table instead, from a start of its own.
 """
 
-from dataclasses import replace
 from functools import cache
-from typing import Any
 
 import numpy as np
 from onnx import TensorProto
 
+from workbench.graph.builder import Builder, Operand
 from workbench.graph.graph import Array, Graph, Node, attributes
 
 #: The nodes that read the table need this opset.
@@ -39,14 +38,14 @@ def with_fixed_noise(graph: Graph) -> Graph:
     """Return the graph with its random operators replaced, or itself if it has none."""
     if not has_noise(graph):
         return graph
-    writer = _Writer(graph)
+    build = _FixedNoise(graph)
     order = sorted(node.output for node in graph.nodes if is_random(graph, node))
     for node in graph.nodes:
         if is_random(graph, node):
-            writer.replace(node, _STRIDE * order.index(node.output))
+            build.stand_in(node, _STRIDE * order.index(node.output))
         else:
-            writer.nodes.append(node)
-    return replace(graph, nodes=tuple(writer.nodes), constants=writer.constants).pruned()
+            build.append(node)
+    return build.finish().pruned()
 
 
 @cache
@@ -55,73 +54,60 @@ def _table(normal: bool) -> Array:
     return (random.standard_normal if normal else random.random)(_TABLE, np.float32)
 
 
-class _Writer:
+class _FixedNoise(Builder):
     def __init__(self, graph: Graph) -> None:
-        self.graph, self.names, self.constants = graph, graph.names(), dict(graph.constants)
-        self.nodes: list[Node] = []
-        self._tables = {normal: self._constant(_table(normal)) for normal in (False, True)}
+        super().__init__(graph, "noise")
+        self._tables = {normal: self.constant(_table(normal)) for normal in (False, True)}
 
-    def replace(self, node: Node, start: int) -> None:
-        self._scope, self._start = node.scope, start
+    def stand_in(self, node: Node, start: int) -> None:
+        self.scope, self._start = node.scope, start
         x, mask = node.input(0), ""
         dtype = node.attribute("dtype", self.graph.dtype(x) or TensorProto.FLOAT)
         match node.op:
             case "Bernoulli":
-                result = self._add("Less", self._draw(self._add("Shape", x)), self._float(x))
+                result = self.add("Less", self._draw(self.add("Shape", x)), self._float(x))
             case "Multinomial":
                 result, dtype = self._categories(node), node.attribute("dtype", TensorProto.INT32)
             case "Dropout":
                 ratio = self._float(node.input(1)) if node.input(1) else np.float32(0.5)
-                ratio = self._add("Mul", ratio, self._float(node.inputs[2]))
-                mask = self._add("Not", self._add("Less", self._draw(self._add("Shape", x)), ratio))
-                kept = self._add("Mul", self._float(x), self._float(mask))
-                result = self._add("Div", kept, self._add("Sub", np.float32(1), ratio))
+                ratio = self.add("Mul", ratio, self._float(node.inputs[2]))
+                mask = self.add("Not", self.add("Less", self._draw(self.add("Shape", x)), ratio))
+                kept = self.add("Mul", self._float(x), self._float(mask))
+                result = self.add("Div", kept, self.add("Sub", np.float32(1), ratio))
             case _:
                 result = self._scaled(node)
-        self.nodes.append(
+        self.append(
             Node(node.name, "Cast", (result,), node.outputs[:1], node.scope, attributes(to=dtype))
         )
         for output in filter(None, node.outputs[1:]):
-            self.nodes.append(
-                Node(self.names.fresh("noise"), "Identity", (mask,), (output,), node.scope)
-            )
+            self.add("Identity", mask, output=output)
 
     def _scaled(self, node: Node) -> str:
         shape = (
-            self._add("Shape", node.inputs[0]) if node.inputs else np.int64(node.attribute("shape"))
+            self.add("Shape", node.inputs[0]) if node.inputs else np.int64(node.attribute("shape"))
         )
         if normal := "Normal" in node.op:
             offset, scale = node.attribute("mean", 0.0), node.attribute("scale", 1.0)
         else:
             offset = node.attribute("low", 0.0)
             scale = node.attribute("high", 1.0) - offset
-        drawn = self._add("Mul", self._draw(shape, normal), np.float32(scale))
-        return self._add("Add", drawn, np.float32(offset))
+        drawn = self.add("Mul", self._draw(shape, normal), np.float32(scale))
+        return self.add("Add", drawn, np.float32(offset))
 
     def _categories(self, node: Node) -> str:
         """Take the first class whose cumulative probability is over a uniform value."""
-        shares = self._add("Softmax", self._float(node.inputs[0]), axis=1)
-        total = self._add("Reshape", self._add("CumSum", shares, np.int64(1)), np.array([0, 1, -1]))
-        batch = self._add("Gather", self._add("Shape", total), np.array([0]))
-        shape = self._add("Concat", batch, np.array([node.attribute("sample_size", 1), 1]), axis=0)
-        over = self._float(self._add("Greater", total, self._draw(shape)))
-        return self._add("ArgMax", over, axis=2, keepdims=0)
+        shares = self.add("Softmax", self._float(node.inputs[0]), axis=1)
+        total = self.add("Reshape", self.add("CumSum", shares, np.int64(1)), np.array([0, 1, -1]))
+        batch = self.add("Gather", self.add("Shape", total), np.array([0]))
+        shape = self.add("Concat", batch, np.array([node.attribute("sample_size", 1), 1]), axis=0)
+        over = self._float(self.add("Greater", total, self._draw(shape)))
+        return self.add("ArgMax", over, axis=2, keepdims=0)
 
-    def _draw(self, shape: str | Array | np.generic, normal: bool = False) -> str:
-        count = self._add("ReduceProd", shape, keepdims=0)
-        places = self._add("Range", np.int64(0), count, np.int64(1))
-        places = self._add("Mod", self._add("Add", places, np.int64(self._start)), np.int64(_TABLE))
-        return self._add("Reshape", self._add("Gather", self._tables[normal], places), shape)
+    def _draw(self, shape: Operand, normal: bool = False) -> str:
+        count = self.add("ReduceProd", shape, keepdims=0)
+        places = self.add("Range", np.int64(0), count, np.int64(1))
+        places = self.add("Mod", self.add("Add", places, np.int64(self._start)), np.int64(_TABLE))
+        return self.add("Reshape", self.add("Gather", self._tables[normal], places), shape)
 
     def _float(self, tensor: str) -> str:
-        return self._add("Cast", tensor, to=TensorProto.FLOAT)
-
-    def _constant(self, values: Array | np.generic) -> str:
-        self.constants[name := self.names.fresh("noise")] = np.asarray(values)
-        return name
-
-    def _add(self, op: str, *operands: str | Array | np.generic, **values: Any) -> str:
-        inputs = tuple(each if isinstance(each, str) else self._constant(each) for each in operands)
-        name = self.names.fresh("noise")
-        self.nodes.append(Node(name, op, inputs, (name,), self._scope, attributes(**values)))
-        return name
+        return self.add("Cast", tensor, to=TensorProto.FLOAT)

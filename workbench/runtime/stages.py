@@ -10,8 +10,9 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from onnx import TensorProto, helper
+from onnx import TensorProto
 
+from workbench.graph.builder import Builder
 from workbench.graph.graph import Array, Graph, Node, Scope
 from workbench.runtime.session import Provider, Session
 
@@ -30,7 +31,7 @@ class Stages:
         self._outputs = set(graph.outputs)
         self._graphs = cut(graph, sizes) if sizes else [graph]
         self._switch = _Switch(graph, self._graphs) if len(self._graphs) > 1 else None
-        whole = self._switch.graph if self._switch else self._graphs[0]
+        whole = self._switch.finish().pruned() if self._switch else self._graphs[0]
         self._session = Session(whole, providers=providers, **settings)
         self._last_use = {t: stage for stage in self._graphs for t in stage.inputs}
 
@@ -51,56 +52,47 @@ class Stages:
         return {tensor: values[name] for tensor, name in outer.items()}
 
 
-class _Switch:
-    """One graph with an If for each stage, which gives empty tensors unless it is chosen."""
+class _Switch(Builder):
+    """One graph with an If for each stage, which gives empty tensors unless it is chosen.
+
+    It declares no shapes: the runtime would refuse a value that does not fit a wrong one.
+    """
 
     def __init__(self, whole: Graph, stages: Sequence[Graph]) -> None:
-        self._whole, self._names = whole, whole.names()
-        self._nodes: list[Node] = []
-        self._scopes: dict[str, Scope] = {}
-        self._types, self._constants = dict(whole.types), dict[str, Array]()
+        super().__init__(whole, "stage")
         self._given = {t: self._like(t) for t in sorted({t for s in stages for t in s.inputs})}
-        self._flags = [self._fresh(TensorProto.BOOL) for _ in stages]
+        self._flags = [self.tensor(TensorProto.BOOL) for _ in stages]
         self._idle = {flag: np.array(False) for flag in self._flags}
         self._idle |= {name: self._empty(tensor) for tensor, name in self._given.items()}
         #: The output under which each stage's results come.
         self.outer = {t: self._like(t) for stage in stages for t in stage.outputs}
         for stage, flag in zip(stages, self._flags, strict=True):
-            self._add(stage, flag)
-        self._scopes[""] = Scope(tuple(self._idle), tuple(self.outer.values()))
-        parts = tuple(self._nodes), self._scopes, self._constants, self._types, whole.header
-        self.graph = Graph(*parts).pruned()
+            self._branch(stage, flag)
+        self.scopes[""] = Scope(tuple(self._idle), tuple(self.outer.values()))
 
     def feed(self, number: int, values: Mapping[str, Array]) -> dict[str, Array]:
         given = {self._given[tensor]: array for tensor, array in values.items()}
         return self._idle | {self._flags[number]: np.array(True)} | given
 
-    def _add(self, stage: Graph, flag: str) -> None:
-        owner, chosen, idle = (self._names.fresh("stage") for _ in range(3))
+    def _branch(self, stage: Graph, flag: str) -> None:
+        owner, chosen, idle = (self.names.fresh("stage") for _ in range(3))
         # The runtime packs only a subgraph's own weights, and that changes a product's last bits.
-        own = {name: self._names.fresh(name) for name in stage.constants}
-        self._constants |= {own[name]: array for name, array in stage.constants.items()}
+        own = {name: self.constant(array, name) for name, array in stage.constants.items()}
         stage = stage.renamed(own | {tensor: self._given[tensor] for tensor in stage.inputs})
-        self._nodes += [replace(node, scope=node.scope or chosen) for node in stage.nodes]
+        self.nodes += [replace(node, scope=node.scope or chosen) for node in stage.nodes]
         for path, scope in stage.scopes.items():
-            self._scopes[path] = replace(scope, parent=scope.parent or chosen)
+            self.scopes[path] = replace(scope, parent=scope.parent or chosen)
         blanks = {self._like(tensor): self._empty(tensor) for tensor in stage.outputs}
-        self._constants |= blanks
-        self._scopes[chosen] = Scope((), stage.outputs, owner, "then_branch")
-        self._scopes[idle] = Scope((), tuple(blanks), owner, "else_branch")
-        self._nodes.append(Node(owner, "If", (flag,), tuple(self.outer[t] for t in stage.outputs)))
+        self.constants |= blanks
+        self.scopes[chosen] = Scope((), stage.outputs, owner, "then_branch")
+        self.scopes[idle] = Scope((), tuple(blanks), owner, "else_branch")
+        self.nodes.append(Node(owner, "If", (flag,), tuple(self.outer[t] for t in stage.outputs)))
 
     def _like(self, tensor: str) -> str:
-        return self._fresh(self._whole.dtype(tensor))
-
-    def _fresh(self, dtype: int) -> str:
-        """Declare no shape: the runtime would refuse a value that does not fit a wrong one."""
-        name = self._names.fresh("stage")
-        self._types[name] = helper.make_tensor_type_proto(dtype, None)
-        return name
+        return self.tensor(self.graph.dtype(tensor))
 
     def _empty(self, tensor: str) -> Array:
-        return np.empty(0, self._whole.numpy_dtype(tensor))
+        return np.empty(0, self.graph.numpy_dtype(tensor))
 
 
 def cut(graph: Graph, sizes: Mapping[str, int]) -> list[Graph]:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 from typing import overload
 
 import numpy as np
 
+from workbench.memo import cached_property
 from workbench.samples.inputs import Feed, Input
 from workbench.samples.storage import Spool
 

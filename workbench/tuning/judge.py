@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,6 +12,7 @@ from workbench.measure.accuracy import Accuracy
 from workbench.measure.evaluator import Evaluator
 from workbench.measure.gates import Gates
 from workbench.measure.latency import Latency
+from workbench.memo import cached_property
 from workbench.recipe import Recipe
 from workbench.result import Result
 from workbench.samples import Samples

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ from workbench.graph.graph import Array, Graph
 from workbench.measure.outputs.masks import masked
 from workbench.measure.outputs.output import Kind, Output
 from workbench.measure.outputs.tail import Tail
+from workbench.memo import cached_property
 from workbench.samples import Feed
 
 _NAMED_FEATURES = re.compile("embed|feat|hidden|pooler|latent", re.IGNORECASE)

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 from workbench.graph.graph import Graph, Node
 from workbench.graph.operators import MOVES, QDQ, SELECTIONS, SHAPE_READERS
+from workbench.memo import cached_property
 
 _LAYER = re.compile("Conv|Gemm|MatMul|Einsum|LSTM|GRU|RNN|Attention")
 _NORMS = re.compile("LayerNorm|RMSNorm|LpNormalization|ReduceL2|^Sqrt$")

@@ -3,17 +3,19 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from workbench.graph.graph import Array, Graph, Node
+from workbench.graph.builder import Builder
+from workbench.graph.graph import Array, Graph
 from workbench.graph.operators import CLAMPS, MOVES, WEIGHTED
 from workbench.io.inference import with_inferred_types, with_runtime_types
 from workbench.measure.baseline import typed
 from workbench.measure.parting.cut import Cut, Twin, energies, sqnr, with_inputs
 from workbench.measure.parting.twins import find_twins, outermost
+from workbench.memo import cached_property
 from workbench.progress import track
 from workbench.runtime.noise import with_fixed_noise
 from workbench.runtime.probe import Probe
@@ -62,14 +64,13 @@ class Parting:
 
     def effects(self, tensors: Sequence[str]) -> dict[str, Runner]:
         """Return, for each tensor, the original with the other graph's error there alone."""
-        graph, names = self.original, self.original.names()
-        errors, plain = ({tensor: names.fresh("error") for tensor in tensors} for _ in range(2))
-        nodes = []
+        graph, build = self.original, Builder(self.original, "error")
+        errors, plain = ({t: build.names.fresh("error") for t in tensors} for _ in range(2))
         for node in graph.nodes:
-            nodes.append(replace(node, outputs=tuple(plain.get(t, t) for t in node.outputs)))
-            added = errors.keys() & node.outputs
-            nodes += [Node(names.fresh("error"), "Add", (plain[t], errors[t]), (t,)) for t in added]
-        session = Session(with_inputs(replace(graph, nodes=tuple(nodes)), errors))
+            build.append(replace(node, outputs=tuple(plain.get(t, t) for t in node.outputs)))
+            for tensor in errors.keys() & node.outputs:
+                build.add("Add", plain[tensor], errors[tensor], output=tensor)
+        session = Session(with_inputs(build.finish(), errors))
         zeros = {errors[tensor]: np.zeros((), graph.numpy_dtype(tensor)) for tensor in tensors}
         outputs: dict[bytes, dict[str, dict[str, Array]]] = {}
 

@@ -1,0 +1,58 @@
+"""Writing the nodes of a new graph, one after another."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from onnx import helper
+
+from workbench.graph.graph import Array, Graph, Node, Shape, attributes
+
+#: A tensor's name, or values that become a constant.
+Operand = str | Array | np.generic
+
+
+class Builder:
+    """Starts with a graph's constants, scopes and types, but with none of its nodes.
+
+    What it adds goes in `scope`, under a name that nothing else has: by default, after `label`.
+    """
+
+    def __init__(self, graph: Graph, label: str = "added") -> None:
+        self.graph, self.names, self.label, self.scope = graph, graph.names(), label, ""
+        self.nodes: list[Node] = []
+        self.constants, self.scopes = dict(graph.constants), dict(graph.scopes)
+        self.types = dict(graph.types)
+
+    def append(self, node: Node) -> None:
+        self.nodes.append(node)
+
+    def add(
+        self, op: str, *operands: Operand, name: str = "", output: str = "", **values: Any
+    ) -> str:
+        """Add a node with these attributes, and return its output: by default, its own name."""
+        inputs = tuple(each if isinstance(each, str) else self.constant(each) for each in operands)
+        name = self.names.fresh(name or self.label)
+        self.append(Node(name, op, inputs, (output or name,), self.scope, attributes(**values)))
+        return output or name
+
+    def constant(self, values: Array | np.generic, name: str = "") -> str:
+        name = self.names.fresh(name or self.label)
+        self.constants[name] = np.asarray(values)
+        return name
+
+    def tensor(self, dtype: int, shape: Shape | None = None) -> str:
+        """Return a new name with a declared type, as an input or output of a scope needs."""
+        name = self.names.fresh(self.label)
+        self.types[name] = helper.make_tensor_type_proto(dtype, shape)
+        return name
+
+    def finish(self) -> Graph:
+        """Return the new graph, with all that was added, needed or not."""
+        return replace(
+            self.graph,
+            nodes=tuple(self.nodes),
+            scopes=self.scopes,
+            constants=self.constants,
+            types=self.types,
+        )
