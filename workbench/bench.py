@@ -12,26 +12,28 @@ import pandas as pd
 
 from workbench import targets
 from workbench.calibration.ranges import NEED_HISTOGRAM
-from workbench.calibration.statistics import Source
+from workbench.calibration.statistics import CalibrationData
+from workbench.diagnose import as_imported
 from workbench.errors import WorkbenchError, listed
 from workbench.files import StrPath, located
 from workbench.graph.graph import Graph
 from workbench.io.load import Model, ModelFile, load
 from workbench.measure.baseline import Baseline, Conditions, Metric, inputs_of
 from workbench.measure.gates import Gates
-from workbench.measure.original import Original, Stage
+from workbench.measure.original import Checkpoint, Original
 from workbench.measure.verdict import Flaw
-from workbench.memo import Memo
 from workbench.passes.prepare.import_qdq import ImportQdq
-from workbench.pipeline import Applied, Pipeline
-from workbench.project import Setting
+from workbench.pipeline import PassRecord, Pipeline
+from workbench.project import Project
 from workbench.recipe import Recipe
 from workbench.result import Result
 from workbench.runtime.session import Provider, check_providers
 from workbench.samples import Samples, load_samples, mismatches
-from workbench.tuning.trials import ablation_table, trial_table
+from workbench.tuning.ablation import ablation_table
+from workbench.tuning.search import tune
+from workbench.tuning.sensitivity import sensitivity
+from workbench.tuning.trials import trial_table
 
-_RESULTS = 48
 _NO_REFERENCE = (
     "The model is quantized already and has no reference, so it is measured against itself "
     "without its pairs. Pass its float original as reference= to see the loss."
@@ -111,9 +113,11 @@ class Workbench:
         if original:
             original.check()
         histograms = self._interactive or _needs_histograms(self.recipe)
-        source = Source(self.calibration, providers, located(cache) if cache else None, histograms)
+        data = CalibrationData(
+            self.calibration, providers, located(cache) if cache else None, histograms
+        )
         pipeline = Pipeline(
-            graph, source, twin.normalized if twin else None, partial(_check_steps, own)
+            graph, data, twin.normalized if twin else None, partial(_check_passes, own)
         )
         lacks_reference = graph.quantized and not original
         baseline = Baseline(
@@ -126,8 +130,7 @@ class Workbench:
             [Flaw("unknown", _NO_REFERENCE)] * lacks_reference,
         )
         self.path, self.name = file.path, file.name
-        self.setting = Setting(file, twin, pipeline, baseline, self._warnings(lacks_reference))
-        self._results = Memo(_RESULTS)
+        self.project = Project(file, twin, pipeline, baseline, self._warnings(lacks_reference))
 
     def _warnings(self, lacks_reference: bool) -> list[str]:
         calibration, evaluation = self.calibration, self.evaluation
@@ -141,30 +144,26 @@ class Workbench:
     def run(self, recipe: Recipe | None = None) -> Result:
         """Return the result of a recipe: by default of `self.recipe`, which the view edits."""
         chosen = _checked_recipe(self.recipe if recipe is None else recipe)
-        return self._results(chosen, lambda: Result(self, chosen))
+        return Result.of(self.project, chosen)
 
     def trials(self) -> pd.DataFrame:
         """Return a row for each recipe measured so far, marking those on the Pareto front."""
-        return trial_table(self.setting.trials)
+        return trial_table(self.project.trials)
 
     def ablate(self, recipe: Recipe | None = None) -> pd.DataFrame:
         """Flip each pass in turn, and return what that does to accuracy and latency."""
-        return ablation_table(self.run, self.run(recipe))
+        return ablation_table(self.run(recipe))
 
     def sensitivity(self, recipe: Recipe | None = None) -> pd.DataFrame:
         """Return what keeping each node float would gain at the output, and cost in time."""
-        from workbench.tuning.sensitivity import sensitivity
-
-        return sensitivity(self, self.run(recipe))
+        return sensitivity(self.run(recipe))
 
     def diagnose(self, recipe: Recipe | None = None) -> pd.DataFrame:
         """Return ranked findings: a cause, its nodes and evidence, a fix, and its measured gain.
 
         With no recipe chosen, a model that came quantized is examined with just its own pairs.
         """
-        from workbench.diagnose import as_it_came, diagnose
-
-        return diagnose(self, self.run(recipe or as_it_came(self)))
+        return self.run(recipe or as_imported(self.project, self.recipe)).diagnose()
 
     def tune(
         self,
@@ -174,9 +173,12 @@ class Workbench:
         time_limit: float = 600,
     ) -> Result:
         """Return the fastest result that loses at most `max_drop`, or keeps `min_sqnr` dB."""
-        from workbench.tuning.search import tune
-
-        return tune(self, self.recipe, Gates(max_drop, min_sqnr), time_limit)
+        search = tune(self.project, self.run, self.recipe, Gates(max_drop, min_sqnr), time_limit)
+        self.project.searches[search.recipe] = search
+        result = Result(self.project, search.recipe, search.latency)
+        if not result.plan.quantizers:
+            result.notes = [*self.project.warnings, search.conclusion]
+        return result
 
     def __repr__(self) -> str:
         return f"<Workbench for {self.name}>"
@@ -212,23 +214,23 @@ def _needs_histograms(recipe: Recipe) -> bool:
     return recipe.is_enabled(ranges.name) and not NEED_HISTOGRAM.isdisjoint(methods)
 
 
-def _check_steps(original: Original, steps: Sequence[Applied]) -> None:
+def _check_passes(original: Original, records: Sequence[PassRecord]) -> None:
     """Importing takes the rounding out of a graph, and where it stays, it magnifies any change."""
     original.check(
         [
-            Stage(
-                step.after.graph,
-                step.source.name,
-                exact=step.source.name != ImportQdq.name and not step.before.graph.quantized,
+            Checkpoint(
+                record.after.graph,
+                record.by.name,
+                exact=record.by.name != ImportQdq.name and not record.before.graph.quantized,
             )
-            for step in steps
+            for record in records
         ]
     )
 
 
 def _without_pairs(pipeline: Pipeline) -> Graph:
-    (step,) = pipeline.run([ImportQdq()], targets.find(targets.DEFAULT).rules)
-    return step.after.graph
+    (record,) = pipeline.run([ImportQdq()], targets.find(targets.DEFAULT).table)
+    return record.after.graph
 
 
 def check_interface(first: ModelFile, second: ModelFile, *names: str) -> None:

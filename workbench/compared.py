@@ -8,6 +8,7 @@ import pandas as pd
 
 from workbench import targets
 from workbench.bench import Workbench, check_interface, files_of
+from workbench.diagnose import as_imported, diagnose_pairs, diagnose_parting
 from workbench.errors import WorkbenchError
 from workbench.files import StrPath
 from workbench.graph.graph import Graph
@@ -19,6 +20,7 @@ from workbench.measure.original import Original
 from workbench.measure.parting import Parting
 from workbench.memo import cached_property
 from workbench.recipe import Recipe
+from workbench.result import Result
 from workbench.runtime.session import Provider, check_providers
 from workbench.samples import load_samples
 from workbench.targets.base import Target
@@ -60,31 +62,28 @@ class Compared(Measurement):
 
     @cached_property
     def _parting_layers(self) -> pd.DataFrame:
-        from workbench.diagnose import diagnose_parting
-
         return diagnose_parting(self._parting, self)
 
     def diagnose(self) -> pd.DataFrame:
         """Return findings: the layers where the two part and, for a file with pairs, the causes."""
-        from workbench.diagnose import diagnose_pairs
-
         found = self.parting_layers()
         if not any(node.op.rpartition("::")[2] == "QuantizeLinear" for node in self.graph.nodes):
             return found
-        rows = [*found.to_numpy(), *diagnose_pairs(self._bench).to_numpy()]
+        rows = [*found.to_numpy(), *diagnose_pairs(self._imported).to_numpy()]
         return pd.DataFrame(rows, columns=found.columns).astype({"gain": float})
 
     @cached_property
-    def _bench(self) -> Workbench:
+    def _imported(self) -> Result:
         """Open the other file for its pairs to be examined, with the data to try fixes on."""
         conditions, samples = self.baseline.conditions, self.baseline.samples
-        return Workbench(
+        bench = Workbench(
             self.other,
             samples,
             reference=self.original,
             recipe=Recipe(self.target.name),
             **{k: v for k, v in vars(conditions).items() if k != "latency_feed"},
         )
+        return bench.run(as_imported(bench.project, bench.recipe))
 
     def report(self, path: StrPath) -> None:
         """Write one self-contained HTML file about the comparison."""

@@ -5,7 +5,6 @@ from typing import Literal
 
 import pandas as pd
 
-from workbench.graph.graph import Graph
 from workbench.io.load import ModelFile
 from workbench.measure.accuracy import Accuracy
 from workbench.measure.baseline import Baseline
@@ -17,6 +16,7 @@ from workbench.pipeline import Pipeline
 from workbench.plan.plan import Plan
 from workbench.recipe import Recipe
 from workbench.samples import Samples
+from workbench.targets.base import Target
 
 Ending = Literal["finished", "time limit", "interrupt", "too few samples"]
 
@@ -25,6 +25,9 @@ Ending = Literal["finished", "time limit", "interrupt", "too few samples"]
 class Search:
     """One run of `tune`."""
 
+    #: What it chose, and that recipe's latency if it was timed as the user will get it.
+    recipe: Recipe
+    latency: Latency | None
     gates: Gates
     time_limit: float
     conclusion: str
@@ -40,7 +43,7 @@ class Search:
 
 
 @dataclass(frozen=True, eq=False)
-class Setting:
+class Project:
     """The model with its passes and statistics, its baseline, and what has been measured."""
 
     model: ModelFile
@@ -52,15 +55,17 @@ class Setting:
     trials: dict[Recipe, tuple[Accuracy, Latency | None]] = field(default_factory=dict, init=False)
     #: The last search that chose each recipe.
     searches: dict[Recipe, Search] = field(default_factory=dict, init=False)
+    #: The results of the latest recipes, with their measurements.
+    results: Memo = field(default_factory=lambda: Memo(48), init=False)
     _recent: Memo = field(default_factory=lambda: Memo(8), init=False)
 
     @property
-    def reference_graph(self) -> Graph | None:
-        return self.reference.normalized if self.reference else None
+    def calibration(self) -> Samples | None:
+        return self.pipeline.data.feeds
 
-    def snapshot(self, plan: Plan) -> Snapshot:
-        return Snapshot(plan, self.pipeline, self._recent)
+    def snapshot(self, plan: Plan, target: Target) -> Snapshot:
+        return Snapshot(plan, target, self.pipeline, self._recent)
 
-    def calibrated_on(self, samples: Samples) -> "Setting":
-        """Return a setting that is like this one but for its calibration data."""
+    def calibrated_on(self, samples: Samples) -> "Project":
+        """Return a project that is like this one but for its calibration data."""
         return replace(self, pipeline=self.pipeline.calibrated_on(samples))

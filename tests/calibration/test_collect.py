@@ -52,7 +52,7 @@ def test_statistics_do_not_depend_on_which_thread_finishes_first(monkeypatch):
 
     def summarize(cores):
         monkeypatch.setattr(os, "cpu_count", lambda: cores)
-        return arrays_of(wb.Workbench(proto, list(VALUES)).run().state.statistics["h"])
+        return arrays_of(wb.Workbench(proto, list(VALUES)).run().snapshot.statistics["h"])
 
     alone = summarize(cores=1)
 
@@ -105,7 +105,7 @@ def test_large_activations_are_summarized_in_stages_with_the_same_result(monkeyp
             wb.Recipe().disable(*(p.name for p in bench.recipe.passes if p.stage != "prepare"))
         )
         widths.clear()
-        statistics = bench.run().state.statistics
+        statistics = bench.run().snapshot.statistics
         return [arrays_of(statistics[tensor]) for tensor in "xab"]
 
     monkeypatch.setattr(Session, "__call__", count_outputs)

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from typing import get_args
 
 import numpy as np
@@ -6,7 +7,8 @@ import pytest
 from tests.calibration.watching import statistics_of
 from workbench.calibration.ranges import choose_range
 from workbench.formats.grid import Grid
-from workbench.plan.plan import Method, RangeRule
+from workbench.formats.integer import UINT8
+from workbench.plan.quantizer import Method, RangeRule
 
 RANDOM = np.random.default_rng(0)
 LAPLACE = RANDOM.laplace(size=(50, 2500, 8)).astype(np.float32)
@@ -19,11 +21,11 @@ def laplace():
 
 
 def chosen(summary, method, percentile=99.999, bits=8):
-    return choose_range(summary, RangeRule(method, percentile), bits)
+    return choose_range(summary, RangeRule(method, percentile), replace(UINT8, bits=bits))
 
 
 def squared_error(values, low, high):
-    grid = Grid.covering(low, high, np.uint8)
+    grid = Grid.covering(UINT8, low, high)
     return np.mean(np.square(grid.dequantize(grid.quantize(values)) - values, dtype=float))
 
 

@@ -16,7 +16,7 @@ def statistics_of(values, **options):
         f"(float[n,{channels}] x) => (float[n,2] y) {{ y = MatMul (x, w) }}", w=(channels, 2)
     )
     data = [{"x": np.asarray(feed, np.float32)} for feed in values]
-    return wb.Workbench(proto, data, **options).run().state.statistics
+    return wb.Workbench(proto, data, **options).run().snapshot.statistics
 
 
 @contextmanager

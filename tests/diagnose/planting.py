@@ -286,9 +286,9 @@ def _initializer(graph, name):
 
 
 def timing(float_ms, integer_ms):
-    """Return a stand-in for `Case.race`, since a loaded machine's clock decides nothing."""
+    """Return a stand-in for `Experiment.race`, since a loaded machine's clock decides nothing."""
 
-    def race(case, *models):
+    def race(experiment, *models):
         times = [integer_ms if getattr(m, "quantizers", None) else float_ms for m in models]
         return Timings(np.tile(times, (9, 1)))
 

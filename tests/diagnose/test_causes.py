@@ -7,10 +7,10 @@ from onnxruntime.quantization import CalibrationMethod, QuantFormat, QuantType
 from tests.diagnose import planting as p
 from tests.diagnose.planting import DEFAULT, bench, imported
 from tests.models import kernels, run, sqnr
-from workbench.diagnose import as_it_came
+from workbench.diagnose import as_imported
 from workbench.diagnose.causes.saturation import emulated
 from workbench.diagnose.emulation import cpu_saturates
-from workbench.diagnose.experiment import Case
+from workbench.diagnose.experiment import Experiment
 
 SPREAD = np.geomspace(1, 100, p.WIDTH)
 UNGUARDED = DEFAULT.disable("saturation_guard", "smooth")
@@ -19,7 +19,7 @@ POOL = "MaxPool<kernel_shape = [3, 3], pads = [1, 1, 1, 1]>"
 
 @pytest.fixture(autouse=True)
 def _even_timing(monkeypatch):
-    monkeypatch.setattr(Case, "race", p.timing(float_ms=1, integer_ms=1))
+    monkeypatch.setattr(Experiment, "race", p.timing(float_ms=1, integer_ms=1))
 
 
 def first_finding(planted, cause, node):
@@ -135,7 +135,7 @@ def test_saturation_is_found_on_any_cpu(plant):
 @pytest.mark.parametrize("model", [p.convnet(), p.perceptron(each=np.sign)], ids=["Conv", "MatMul"])
 def test_the_emulation_matches_a_cpu_that_saturates(model):
     planted = bench(model, UNGUARDED)
-    case = Case(planted, planted.run())
+    case = Experiment(planted.run())
     assert case.baseline.worst_sqnr < case.as_written.worst_sqnr - 1
     assert emulated(case, case.result).worst_sqnr == pytest.approx(
         case.baseline.worst_sqnr, abs=0.1
@@ -165,7 +165,9 @@ FALLBACKS = cases(
 def test_a_fix_brings_a_node_into_integers(cause, node, plant):
     planted = plant()
     finding = first_finding(planted, cause, node)
-    before, after = (planted.run(r).kernels for r in (as_it_came(planted), finding.fix))
+    before, after = (
+        planted.run(r).kernels for r in (as_imported(planted.project, planted.recipe), finding.fix)
+    )
     assert finding.kind == "speed"
     assert not before.integer[before.node == node].any()
     assert after.integer[after.node == node].any()
@@ -186,7 +188,7 @@ def test_a_concat_of_unequal_scales_is_requantizing(plant):
 
 @pytest.mark.parametrize("plant", [bench, imported])
 def test_a_model_that_float_beats_is_returned_to_float(plant, monkeypatch):
-    monkeypatch.setattr(Case, "race", p.timing(float_ms=1, integer_ms=3))
+    monkeypatch.setattr(Experiment, "race", p.timing(float_ms=1, integer_ms=3))
     planted = plant(p.sandwich("Relu"))
     finding = planted.diagnose().iloc[0]
     assert (finding.cause, finding.severity, finding.gain) == ("slower_in_integers", "high", 3)

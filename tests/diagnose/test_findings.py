@@ -7,7 +7,7 @@ from onnxruntime.quantization import QuantType
 import workbench as wb
 from tests.diagnose import planting as p
 from tests.diagnose.planting import DEFAULT, bench, imported
-from workbench.diagnose.experiment import Case
+from workbench.diagnose.experiment import Experiment
 
 UNEVEN = p.convnet(np.geomspace(1, 100, p.WIDTH))
 CALIBRATION, EVALUATION = p.data(UNEVEN)
@@ -24,7 +24,7 @@ HEALTHY = {
 
 @pytest.fixture(autouse=True)
 def _even_timing(monkeypatch):
-    monkeypatch.setattr(Case, "race", p.timing(float_ms=1, integer_ms=1))
+    monkeypatch.setattr(Experiment, "race", p.timing(float_ms=1, integer_ms=1))
 
 
 @pytest.mark.parametrize("name", HEALTHY)
@@ -65,7 +65,7 @@ def test_a_damaged_model_has_its_accuracy_explained_before_its_speed():
 
 
 def test_giving_up_on_integers_comes_after_mending_them(monkeypatch):
-    monkeypatch.setattr(Case, "race", p.timing(float_ms=1, integer_ms=3))
+    monkeypatch.setattr(Experiment, "race", p.timing(float_ms=1, integer_ms=3))
     findings = bench(p.convnet(), DEFAULT.disable("residual_qdq")).diagnose()
     assert list(findings.cause) == ["float_fallback", "slower_in_integers"]
 

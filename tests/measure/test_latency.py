@@ -55,7 +55,7 @@ def test_a_spread_of_feeds_is_timed_by_its_mean(timed):
 
 @pytest.mark.parametrize(("name", "count"), [("early_exit", 64), ("resnet", 1)])
 def test_only_a_model_whose_time_depends_on_the_feed_is_timed_on_many(name, count):
-    assert len(wb.example(name).setting.baseline.timed_feeds) == count
+    assert len(wb.example(name).project.baseline.timed_feeds) == count
 
 
 def test_a_difference_within_the_noise_is_called_none(timed):

@@ -64,7 +64,7 @@ def test_scales_show_one_step_becoming_one_for_each_channel(bench, page):
     steps = (
         bench.run()
         .steps["channel_scales"]
-        .state_after.scales.query("tensor == @stem['tensor']")["step"]
+        .snapshot_after.scales.query("tensor == @stem['tensor']")["step"]
     )
     assert [row["node"] for row in rows] == ["stem", "inner", "y"]
     assert len(set(stem["before"])) == 1
@@ -89,11 +89,11 @@ def test_only_a_slow_model_gets_a_first_latency_from_three_rounds(bench, page, m
 
 
 def test_the_float_models_stay_open_from_one_setting_to_the_next(bench):
-    baseline, target = bench.setting.baseline, bench.run().target
+    baseline, target = bench.project.baseline, bench.run().target
     opened = baseline.runner(target, baseline.graph)
     for step in bench.run().steps.values():
         if step.stage != "prepare":
-            baseline.runner(target, step.state_after.lowered.graph)
+            baseline.runner(target, step.snapshot_after.lowered.graph)
     assert baseline.runner(target, baseline.graph) is opened
 
 

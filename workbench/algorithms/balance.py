@@ -18,8 +18,8 @@ from workbench.graph.operators import CLAMPS
 from workbench.graph.patterns import clamp_bounds
 from workbench.plan.draft import Draft
 
-#: Weights have about this many levels on each side of zero, once saturation is guarded against.
-_WEIGHT_LEVELS = 100
+#: Weights use about this share of their codes, once saturation is guarded against.
+_WEIGHT_SHARE = 0.79
 #: The noise of a weight is estimated from at most this many of its output channels.
 _ROWS = 64
 #: No channel is assumed narrower than this share of the median, in case it wakes up on other data.
@@ -51,7 +51,7 @@ def rebalance(
     if region.obstacle:
         return plan.decline(region.quantized[0], region.obstacle)
     found = balance(plan, statistics, region)
-    multiplies = region.needs_mul and not plan.rules.free_scaling
+    multiplies = region.needs_mul and "Mul" not in plan.table.epilogue
     needed = min_gain if multiplies or region.gated else min(min_gain, _FREE_GAIN)
     evidence = f"its widest channel is {found.unevenness:.1f} times the median"
     if found.gain <= needed:
@@ -68,7 +68,7 @@ def balance(plan: Draft, statistics: Statistics, region: Region) -> Balance:
     """Return the best of some dozens of candidate factors."""
     quantized = tuple(layer.weight_edge in plan.quantizers for layer in region.sinks)
     sinks = tuple(layer.node.name for layer in region.sinks)
-    key = "balance", tuple(region.channels), tuple(region.quantized), sinks, quantized, plan.rules
+    key = "balance", tuple(region.channels), tuple(region.quantized), sinks, quantized, plan.table
     return statistics.memo(key, lambda: _Noise(plan, statistics, region).best())
 
 
@@ -82,14 +82,15 @@ class _Sink(NamedTuple):
 
 class _Noise:
     def __init__(self, plan: Draft, statistics: Statistics, region: Region) -> None:
-        self.region, self.symmetric = region, plan.rules.symmetric
+        self.region, self.format = region, plan.table.activations
+        self.largest_code = round(_WEIGHT_SHARE * plan.table.weights.largest)
         size = region.size
         self.ranges: list[tuple[Array, Array, Array]] = []
         self.summaries = {tensor: statistics.relevant(tensor) for tensor in region.quantized}
         self.variance, self.least = np.zeros(size), np.zeros(size)
         for tensor, summary in self.summaries.items():
             channels = region.channels[tensor]
-            self.ranges.append((channels, *summary.likely_extremes()))
+            self.ranges.append((channels, *summary.likely_extremes(self.format)))
             np.maximum.at(self.variance, channels, summary.sample.var(axis=0))
             clamp = plan.graph.producer(tensor)
             if clamp and clamp.op in CLAMPS and (bounds := clamp_bounds(plan.graph, clamp)):
@@ -127,13 +128,13 @@ class _Noise:
 
     def _given(self, factors: Array, ranges: list[tuple[float, float]]) -> float:
         spans = (
-            2 * max(-low, high) if self.symmetric and low else high - low for low, high in ranges
+            2 * max(-low, high) if self.format.symmetric and low else high - low
+            for low, high in ranges
         )
-        steps = sum((span / 255) ** 2 for span in spans)
-        noise = steps / 12 * float(self.importance @ factors**2)
+        noise = sum(map(self.format.noise, spans)) * float(self.importance @ factors**2)
         for channels, largest, exposure in self.sinks:
             own = factors[channels].reshape(len(largest), 1, -1)
-            weight_steps = (largest * own.astype(np.float32)).max(axis=2) / _WEIGHT_LEVELS
+            weight_steps = (largest * own.astype(np.float32)).max(axis=2) / self.largest_code
             exposed = (exposure.reshape(own.shape) / own**2).sum(axis=(1, 2))
             noise += float(np.square(weight_steps, dtype=np.float64).sum(axis=1) @ exposed)
         return noise + 1e-30
@@ -142,7 +143,9 @@ class _Noise:
         factors, widths = min(map(self._feasible, self._candidates()), key=self), self._widths()
         ones = np.ones(self.region.size)
         if self.region.needs_mul:  # it must beat the tighter ranges that tensors have without it
-            plain = self._given(ones, [each.likely_range() for each in self.summaries.values()])
+            plain = self._given(
+                ones, [each.likely_range(self.format) for each in self.summaries.values()]
+            )
         else:
             plain = self(ones)
         before, after = (-10 * float(np.log10(noise)) for noise in (plain, self(factors)))

@@ -15,7 +15,7 @@ def obstacle(plan: Draft, statistics: Statistics, node: Node, outputs: bool = Tr
     tensors = [node.inputs[index] for index in operands(graph, node)]
     if graph.activations.isdisjoint(tensors):
         return "it reads no float32 activation"
-    if outputs and node.op in plan.rules.need_output_pair:
+    if outputs and plan.needs_output_pair(node):
         tensors += results(graph, node)
     for tensor in tensors:
         if tensor in graph.constants:
@@ -31,7 +31,7 @@ def obstacle(plan: Draft, statistics: Statistics, node: Node, outputs: bool = Tr
     return None
 
 
-def stranded(plan: Draft, candidates: Iterable[Node]) -> dict[Node, str]:
+def isolated(plan: Draft, candidates: Iterable[Node]) -> dict[Node, str]:
     """Return the candidates that integers would not both reach and leave, with the reason.
 
     Such a node would only add conversions. The others lie on a path between integer nodes.
@@ -40,12 +40,12 @@ def stranded(plan: Draft, candidates: Iterable[Node]) -> dict[Node, str]:
     pending = set(candidates)
 
     def settled(node: Node | None) -> bool:
-        return node not in pending and plan.is_integer(node)
+        return node not in pending and plan.is_quantized(node)
 
     reached: set[Node | None] = set()
     for node in candidates:
         sources = [_kernel_of(plan, node.inputs[index]) for index in operands(graph, node)]
-        if any(s in reached or (s and settled(s) and s.op not in _FLOAT_RESULT) for s in sources):
+        if any(s in reached or (s and settled(s) and _gives_codes(plan, s)) for s in sources):
             reached.add(node)
     useful: set[Node] = set()
     for node in reversed(candidates):
@@ -59,12 +59,13 @@ def stranded(plan: Draft, candidates: Iterable[Node]) -> dict[Node, str]:
     }
 
 
+def _gives_codes(plan: Draft, node: Node) -> bool:
+    kernel = plan.kernel(node)
+    return kernel is None or not kernel.float_result
+
+
 def _kernel_of(plan: Draft, tensor: str) -> Node | None:
     """Return the node whose kernel gives a tensor, looking through the activation it absorbs."""
     node = source(plan.graph, tensor)
-    absorbed = node and node.op in plan.rules.absorbed
+    absorbed = node and node.op in plan.table.epilogue and node.op != "Mul"
     return source(plan.graph, node.inputs[0]) if node and absorbed else node
-
-
-#: These give a float result at no cost, and the models that they make up are more accurate for it.
-_FLOAT_RESULT = frozenset({"MatMul"})

@@ -12,14 +12,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from workbench.calibration.statistics import Statistics
-from workbench.formats.grid import PerChannel
 from workbench.graph.graph import Array, Edge, Node
 from workbench.graph.layer import Layer
 from workbench.graph.operators import CLAMPS, GATED, POOLS, RESHAPES
 from workbench.graph.patterns import clamp_bounds, source
-from workbench.plan import gates
+from workbench.lowering.gated import GATE_AND_MUL
+from workbench.plan.adjustment import PerChannel
 from workbench.plan.draft import PINNED, Draft
-from workbench.plan.plan import Form
+from workbench.plan.form import FOLDED
 
 _SPATIAL = POOLS | {"MaxPool", "Resize"}
 
@@ -158,10 +158,10 @@ class _Finder:
             return ()
         if op in CLAMPS:
             bounds = clamp_bounds(graph, node)
-            folded = self.plan.forms.get(node.name) is Form.FOLDED
+            folded = self.plan.forms.get(node.name) is FOLDED
             fits = bounds is not None and bounds[0] == 0 and (folded or bounds[1] == math.inf)
         elif op in GATED:
-            fits = self.plan.forms.get(node.name) is Form.GATED and axis < -1
+            fits = self.plan.forms.get(node.name) is GATE_AND_MUL and axis < -1
         elif op in _SPATIAL:
             fits = second and (
                 op != "Resize" or (after[1:2] == (width,) and _fills_with_zero(node))
@@ -195,7 +195,7 @@ class _Finder:
             else:
                 region.entries.append(tensor)
                 maker = source(graph, tensor)
-                if maker and plan.is_integer(maker) and maker.op in plan.rules.need_output_pair:
+                if maker and _ends_in_pair(plan, maker):
                     region.obstacle = f"{maker.name} cannot absorb a factor"
             if pair:
                 region.quantized.append(tensor)
@@ -205,7 +205,7 @@ class _Finder:
         return region
 
     def _check_pair(self, region: Region, tensor: str, pinned: bool) -> None:
-        if pinned or gates.fixed_grid(self.plan, tensor):
+        if pinned or self.plan.fixed_grid(tensor):
             region.obstacle = PINNED if pinned else "a gate fixes its range"
             return
         summary = self.statistics[tensor]
@@ -224,8 +224,14 @@ class _Finder:
             region.sinks.append(layer)
         else:
             region.exits.append(edge)
-            if reader and self.plan.is_integer(reader):
+            if reader and self.plan.is_quantized(reader):
                 region.obstacle = f"{reader.name} cannot absorb a factor"
+
+
+def _ends_in_pair(plan: Draft, node: Node) -> bool:
+    """Tell whether a node's kernel takes in the next Q, so that no Mul may come between them."""
+    kernel = plan.kernel(node) if plan.is_quantized(node) else None
+    return kernel is not None and (kernel.output_pair or kernel is plan.table.residual)
 
 
 def _is_gate(plan: Draft, tensor: str) -> bool:

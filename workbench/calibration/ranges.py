@@ -3,14 +3,15 @@
 import numpy as np
 
 from workbench.calibration.summary import Summary
+from workbench.formats.format import Format
 from workbench.graph.graph import Array
-from workbench.plan.plan import Method, RangeRule
+from workbench.plan.quantizer import Method, RangeRule
 
 #: The methods that look at the histogram of all values.
 NEED_HISTOGRAM: frozenset[Method] = frozenset({"percentile", "entropy"})
 
 
-def choose_range(summary: Summary, rule: RangeRule, bits: int) -> tuple[float, float]:
+def choose_range(summary: Summary, rule: RangeRule, format: Format) -> tuple[float, float]:
     """Return the lowest and the highest value to keep."""
     low, high = summary.extremes
     if low == high:
@@ -19,7 +20,7 @@ def choose_range(summary: Summary, rule: RangeRule, bits: int) -> tuple[float, f
         case "minmax":
             return low, high
         case "headroom":
-            return summary.likely_range()
+            return summary.likely_range(format)
         case "average":
             return summary.average_low, summary.average_high
         case "percentile":
@@ -27,20 +28,21 @@ def choose_range(summary: Summary, rule: RangeRule, bits: int) -> tuple[float, f
             ends = np.interp([1 - rule.percentile / 100, rule.percentile / 100], shares, values)
             return max(low, float(ends[0])), min(high, float(ends[1]))
         case "entropy":
-            threshold = _least_divergence(*summary.quantiles(), max(-low, high), low < 0 < high)
+            levels = format.levels // 2 if low < 0 < high else format.levels
+            threshold = _least_divergence(*summary.quantiles(), max(-low, high), levels)
             return max(low, -threshold), min(high, threshold)
         case "mse":
-            return _least_squared_error(*summary.sampled_quantiles(), 2**bits - 1)
+            return _least_squared_error(*summary.sampled_quantiles(), format)
 
 
-def _least_squared_error(values: Array, shares: Array, steps: int) -> tuple[float, float]:
+def _least_squared_error(values: Array, shares: Array, format: Format) -> tuple[float, float]:
     """Trade the error of clipping against that of rounding, `step² / 12` for each value but 0."""
     values, weights = values.astype(np.float64), np.diff(shares, prepend=0)
     fractions = np.geomspace(1, 1 / 16, 49)
     lows, highs = min(values[0], 0) * fractions, max(values[-1], 0) * fractions
     below = _clipping_error(-values[::-1], weights[::-1], -lows)
     above = _clipping_error(values, weights, highs)
-    rounding = weights[values != 0].sum() * ((highs - lows[:, None]) / steps) ** 2 / 12
+    rounding = weights[values != 0].sum() * format.noise(highs - lows[:, None])
     error = below[:, None] + above + rounding
     low, high = np.unravel_index(error.argmin(), error.shape)
     return float(lows[low]), float(highs[high])
@@ -55,9 +57,12 @@ def _clipping_error(values: Array, weights: Array, limits: Array) -> Array:
     return np.asarray(wxx - 2 * limits * wx + limits**2 * w)
 
 
-def _least_divergence(values: Array, shares: Array, largest: float, signed: bool) -> float:
-    """Return the threshold at which quantized magnitudes diverge least (KL) from the real ones."""
-    bins, levels = 2048, 128 if signed else 256
+def _least_divergence(values: Array, shares: Array, largest: float, levels: int) -> float:
+    """Return the threshold at which quantized magnitudes diverge least (KL) from the real ones.
+
+    With a level for every bin of the histogram, nothing is gained by clipping.
+    """
+    bins = 2048
     edges = np.linspace(0, largest, bins + 1)
     edges[0] = edges[1] / 1024  # zeros are exact on any grid
     mass = np.diff(np.interp(edges, values, shares) - np.interp(-edges, values, shares))
@@ -70,4 +75,5 @@ def _least_divergence(values: Array, shares: Array, largest: float, signed: bool
         p, q = real[used] / real.sum(), quantized / quantized.sum()
         return float(p @ np.log(p / q))
 
-    return largest * min(range(bins, levels, -16), key=divergence) / bins if mass.any() else largest
+    candidates = range(bins, levels, -16) if mass.any() else ()
+    return largest * min(candidates, key=divergence, default=bins) / bins

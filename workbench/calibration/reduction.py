@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.calibration.summary import PEAKS, SAMPLE_VALUES, Summary
-from workbench.formats.grid import by_channel
+from workbench.graph.arrays import by_channel
 from workbench.graph.graph import Array
 
 _MERGE_EVERY = 32

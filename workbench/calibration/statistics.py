@@ -23,7 +23,7 @@ from workbench.graph.operators import ELEMENTWISE, MOVES, POOLS, WEIGHTED
 from workbench.graph.patterns import channel_axes, clamp_bounds, operands, relevant_bounds, results
 from workbench.io.write import fingerprint
 from workbench.memo import Memo, cached_property
-from workbench.plan.plan import Quantizer
+from workbench.plan.quantizer import Quantizer
 from workbench.runtime.session import CPU, Provider
 from workbench.samples import Samples
 
@@ -42,7 +42,7 @@ _BOUNDED = {
 
 
 @dataclass(frozen=True)
-class Source:
+class CalibrationData:
     """Where statistics come from."""
 
     feeds: Samples | None
@@ -55,8 +55,8 @@ class Source:
 class Statistics:
     """Summaries by tensor name. The first request runs the model for all that passes may need."""
 
-    def __init__(self, graph: Graph, source: Source) -> None:
-        self.graph, self._source = graph, source
+    def __init__(self, graph: Graph, data: CalibrationData) -> None:
+        self.graph, self._data = graph, data
         self.memo = Memo(int(graph.nbytes * _MEMO_SHARE) + 2**26, _nbytes)
         self._summaries: dict[str, Summary | None] = {}
         self._moments: dict[str, Array | None] = {}
@@ -65,7 +65,7 @@ class Statistics:
     @property
     def available(self) -> bool:
         """Whether there is calibration data."""
-        return self._source.feeds is not None
+        return self._data.feeds is not None
 
     def get(self, tensor: str) -> Summary | None:
         """Return a tensor's statistics, unless calibration never saw a value of it."""
@@ -85,16 +85,14 @@ class Statistics:
                 self._summaries.update(store.load(self._file))
             wanted = self.graph.activations.intersection(tensors)
             missing = {t for t in wanted if self._lacks(t, histograms)}
-            if not missing or self._source.feeds is None:
+            if not missing or self._data.feeds is None:
                 return
             if self._file:
                 store.check_writable(self._file.parent)
             likely = self._likely if missing <= self._likely else self.graph.activations
-            histograms |= self._source.histograms
+            histograms |= self._data.histograms
             axes = {t: self._axes[t] for t in sorted(likely) if self._lacks(t, histograms)}
-            found = collect(
-                self.graph, axes, self._source.feeds, self._source.providers, histograms
-            )
+            found = collect(self.graph, axes, self._data.feeds, self._data.providers, histograms)
             self._summaries.update({tensor: found.get(tensor) for tensor in axes})
             if self._file:
                 store.save(self._file, self._summaries)
@@ -119,15 +117,22 @@ class Statistics:
             self.require([tensor], histograms=rule.method in NEED_HISTOGRAM)
             summary = self.relevant(tensor)
             summary = summary.divided(factor.values) if factor else summary
-            return choose_range(summary, rule, quantizer.bits)
+            return choose_range(summary, rule, quantizer.format)
 
-        return self.memo(("range", tensor, rule, factor, quantizer.bits), compute)
+        return self.memo(("range", tensor, rule, factor, quantizer.format), compute)
 
     def channels_of(self, layer: Layer) -> Summary | None:
         """Return the statistics of a layer's input, if they are by that layer's input channels."""
         summary = self.get(layer.node.inputs[0])
         fits = summary and (summary.axis, summary.channels) == (layer.feature_axis, layer.inputs)
         return summary if fits and not layer.node.attribute("transA") else None
+
+    def input_peaks(self, layer: Layer, quantizer: Quantizer, headroom: float) -> Array | None:
+        """Return the highest value to expect in each input channel, as its quantizer sees it."""
+        if (summary := self.channels_of(layer)) is None:
+            return None
+        factor = quantizer.factor.values if quantizer.factor else 1
+        return np.asarray(headroom * (np.maximum(summary.high, 0) / factor))
 
     def constant_extremes(self, tensor: str) -> tuple[float, float]:
         values = self.graph.constants[tensor]
@@ -158,10 +163,8 @@ class Statistics:
         """Return `E[x xᵀ]` of each layer's input. The first request takes a pass of its own."""
         with self._lock:
             missing = [layer for layer in layers if layer.node.name not in self._moments]
-            if missing and self._source.feeds:
-                found = second_moments(
-                    self.graph, missing, self._source.feeds, self._source.providers
-                )
+            if missing and self._data.feeds:
+                found = second_moments(self.graph, missing, self._data.feeds, self._data.providers)
                 self._moments.update({m.node.name: found.get(m.node.name) for m in missing})
             return {name: found for name, found in self._moments.items() if found is not None}
 
@@ -184,10 +187,10 @@ class Statistics:
 
     @cached_property
     def _file(self) -> Path | None:
-        if self._source.cache is None or self._source.feeds is None:
+        if self._data.cache is None or self._data.feeds is None:
             return None
-        key = fingerprint(self.graph), self._source.feeds.fingerprint, self._source.providers
-        return self._source.cache / f"{hashlib.sha256(repr(key).encode()).hexdigest()[:32]}.npz"
+        key = fingerprint(self.graph), self._data.feeds.fingerprint, self._data.providers
+        return self._data.cache / f"{hashlib.sha256(repr(key).encode()).hexdigest()[:32]}.npz"
 
 
 def result_bounds(graph: Graph, node: Node) -> tuple[float, float] | None:

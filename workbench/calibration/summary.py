@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from workbench.formats.format import Format
 from workbench.graph.graph import Array
 
 #: The sample holds about this many values of each tensor, and the tails this many of each channel.
@@ -70,27 +71,28 @@ class Summary:
         low, high = self.extremes
         return max(high, 0) - min(low, 0)
 
-    def likely_extremes(self) -> tuple[Array, Array]:
+    def likely_extremes(self, format: Format) -> tuple[Array, Array]:
         """Return bounds for each channel, with zero between them, that allow for unseen data."""
-        low, high = -self._with_room(-self.lows), self._with_room(self.highs)
+        low, high = -self._with_room(-self.lows, format), self._with_room(self.highs, format)
         return low.clip(self.bounds[0], 0), high.clip(0, self.bounds[1])
 
-    def likely_range(self) -> tuple[float, float]:
+    def likely_range(self, format: Format) -> tuple[float, float]:
         """Return such bounds for the whole tensor.
 
         The peaks of all channels together give a steadier tail than any one channel's, unless a
         factor that was chosen from those very peaks has evened them out.
         """
-        lows, highs = self.likely_extremes()
+        lows, highs = self.likely_extremes(format)
         low, high = float(lows.min()), float(highs.max())
         if self.rescaled:
             return low, high
         below, above = (
-            self._with_room(peaks.reshape(-1, 1)).item() for peaks in (-self.lows, self.highs)
+            self._with_room(peaks.reshape(-1, 1), format).item()
+            for peaks in (-self.lows, self.highs)
         )
         return max(low, -below), min(high, above)
 
-    def _with_room(self, peaks: Array) -> Array:
+    def _with_room(self, peaks: Array, format: Format) -> Array:
         """Return each column's highest peak, plus the room that is worth its rounding error.
 
         Peaks are taken to have an exponential tail, whose scale β is their mean excess. Room of
@@ -100,7 +102,7 @@ class Summary:
         count = self.count * self.channels / peaks.shape[1]
         peaks = np.sort(np.maximum(peaks, 0), axis=0)[-max(2, min(PEAKS, len(peaks) // 2)) :]
         top, excess = peaks[-1], (peaks[1:] - peaks[0]).sum(axis=0) / max(len(peaks) - 1, 1)
-        odds = 12 * 255**2 * _CLUSTER / count * excess / np.maximum(top, 1e-30)
+        odds = _CLUSTER / format.noise(1.0) / count * excess / np.maximum(top, 1e-30)
         odds = np.minimum(odds, _RAREST / self.feeds)
         return np.asarray(top + _HEAVIER * excess * np.log(np.maximum(odds, 1)))
 

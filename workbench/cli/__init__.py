@@ -18,7 +18,7 @@ from workbench.bench import quantize as quantize_once
 from workbench.cli import jupyter, summaries
 from workbench.cli.data import DataOptions
 from workbench.cli.options import GateOptions, Json, RecipeOptions, Target, grouped
-from workbench.diagnose import as_it_came
+from workbench.diagnose import as_imported
 from workbench.errors import WorkbenchError
 from workbench.files import located, writable
 from workbench.measure.gates import Gates
@@ -161,8 +161,8 @@ def diagnose(
     with _progress():
         bench = Workbench(**inputs.arguments(data, passes))
         if output:
-            bench.setting.baseline.writable(output)
-        findings, result = bench.diagnose(), bench.run(as_it_came(bench))
+            bench.project.baseline.writable(output)
+        findings, result = bench.diagnose(), bench.run(as_imported(bench.project, bench.recipe))
         missed, summary = gates.failures(result), summaries.of_findings(result, findings)
     if output:
         next(filter(None, findings["fix"]), bench.recipe).save(output)
@@ -193,7 +193,7 @@ def tune(
     with _progress():
         bench = Workbench(**inputs.arguments(data, passes))
         for path in filter(None, (output, save_recipe)):
-            bench.setting.baseline.writable(path)
+            bench.project.baseline.writable(path)
         result = bench.tune(gates.max_drop, min_sqnr=gates.min_sqnr, time_limit=time_limit)
         assert result.search is not None
         if result.search.ending == "interrupt" and not result.search.decided:

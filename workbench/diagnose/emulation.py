@@ -12,12 +12,13 @@ from functools import cache
 import numpy as np
 import onnx
 
+from workbench.formats.integer import INT8, UINT8
 from workbench.graph.builder import Builder
 from workbench.graph.graph import Array, Graph, Node
 from workbench.graph.layer import Layer
 from workbench.plan.numbers import Numbers
 from workbench.runtime.session import Session
-from workbench.targets.x86 import LIMIT, in_kernel_order
+from workbench.targets.x86 import LIMIT, unsigned_zero
 
 #: Of each output channel's pairs, the worst this many are emulated, and this many at a time.
 _MOST_PAIRS = 256
@@ -33,9 +34,11 @@ probe (uint8[16, 64] codes, int8[64, 16] weights) => (int32[16, 16] sums) {
 @cache
 def cpu_saturates() -> bool:
     """Tell whether this machine's integer kernels saturate, by giving one the largest codes."""
-    feed = {"codes": np.full((16, 64), 255, np.uint8), "weights": np.full((64, 16), 127, np.int8)}
-    sums = Session(onnx.parser.parse_model(_PROBE).SerializeToString())(feed)["sums"]
-    return bool(np.any(sums != 64 * 255 * 127))
+    codes = np.full((16, 64), UINT8.largest, UINT8.dtype)
+    weights = np.full((64, 16), INT8.largest, INT8.dtype)
+    session = Session(onnx.parser.parse_model(_PROBE).SerializeToString())
+    sums = session({"codes": codes, "weights": weights})["sums"]
+    return bool(np.any(sums != codes.astype(int) @ weights))
 
 
 @dataclass(frozen=True)
@@ -55,8 +58,8 @@ def risky_pairs(numbers: Numbers, layer: Layer, largest_inputs: Array) -> Pairs 
     blocks = layer.blocks(numbers.codes(layer.weight_edge))
     groups, _, inputs, taps = blocks.shape
     even = inputs * taps // 2 * 2
-    codes = in_kernel_order(blocks)[..., :even]
-    columns = in_kernel_order(np.arange(groups * inputs * taps).reshape(groups, 1, inputs, taps))
+    codes = layer.columns(blocks)[..., :even]
+    columns = layer.columns(np.arange(groups * inputs * taps).reshape(groups, 1, inputs, taps))
     columns = np.broadcast_to(columns[..., :even], codes.shape)
     products = codes * largest_inputs[columns[:, :1] // taps]
     first, second = products[..., 0::2], products[..., 1::2]
@@ -93,9 +96,8 @@ class _Saturating(Builder):
         self.append(replace(node, outputs=(total,)))
         grid, axis = numbers.grid(layer.data_edge), layer.feature_axis
         spatial = (1,) * (-1 - axis)
-        zero = int(grid.zero_point) - np.iinfo(grid.dtype).min
         inputs = self.add("Round", self.add("Div", self._columns(node, layer), grid.step))
-        inputs = self.add("Add", inputs, np.float32(zero))
+        inputs = self.add("Add", inputs, np.float32(unsigned_zero(grid)))
         steps = np.resize(numbers.grid(layer.weight_edge).step, layer.outputs) * grid.step
 
         for start in range(0, pairs.codes.shape[2], _AT_A_TIME):

@@ -5,65 +5,46 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache, partial
-from typing import TYPE_CHECKING
 
-import numpy as np
-
-from workbench.calibration.statistics import Source, Statistics
+from workbench.calibration.statistics import CalibrationData, Statistics
 from workbench.diagnose.profile import Profile
 from workbench.graph.graph import Edge, Graph
 from workbench.importing.originals import restore_originals
-from workbench.lowering.emitter import lower
+from workbench.lowering.emitter import emit
 from workbench.measure.accuracy import Accuracy
 from workbench.measure.baseline import reference
 from workbench.measure.evaluator import Evaluator
 from workbench.measure.latency import Timings
 from workbench.memo import cached_property
+from workbench.passes.prepare.import_qdq import foldings
 from workbench.plan.numbers import Numbers
-from workbench.plan.plan import IMPORTER, Plan
+from workbench.plan.plan import Plan
+from workbench.plan.quantizer import IMPORTER
 from workbench.plan.rewrite import Rewrite
-from workbench.result import Result
-from workbench.samples import Samples
+from workbench.quantization import Quantization
 from workbench.targets.base import Runner
 
-if TYPE_CHECKING:
-    from workbench.bench import Workbench
-
-#: Measurements use at most this many feeds, and fewer of large ones, or of a large model's.
-_MOST_FEEDS = 64
-_LEAST_FEEDS = 8
-_INPUT_VALUES = 2**22
-_WEIGHT_BYTES = 2**33
 _RACE_SECONDS = 0.6
 
 
-class Case:
+class Experiment:
     """Measures a result, and variations on it, on one bounded part of the evaluation data."""
 
-    def __init__(self, bench: Workbench, result: Result, feeds: Iterable[int] = ()) -> None:
-        self.bench, self.result, self.setting = bench, result, result.setting
-        self.plan, self.graph, self.numbers = result.plan, result.plan.graph, result.state.numbers
-        self.feeds = self.bounded(feeds or range(len(self.setting.baseline.samples)))
-        self.samples: Samples = self.setting.baseline.samples.subset(self.feeds)
+    def __init__(self, result: Quantization, feeds: Iterable[int] = ()) -> None:
+        self.result, self.project = result, result.project
+        self.plan, self.graph = result.plan, result.plan.graph
+        self.numbers = result.snapshot.numbers
+        self.samples = result.baseline.affordable(feeds)
         self.profile = Profile(result)
         self._accuracies: dict[Plan, Accuracy] = {}
         self._times: dict[tuple[Graph | Plan, ...], Timings] = {}
-
-    def bounded(self, feeds: Iterable[int]) -> list[int]:
-        """Return as many of these evaluation feeds as a measurement can afford."""
-        values = sum(array.size for array in self.setting.baseline.samples[0].values())
-        count = min(_INPUT_VALUES // max(values, 1), _WEIGHT_BYTES // max(self.graph.nbytes, 1))
-        count = int(np.clip(count, _LEAST_FEEDS, _MOST_FEEDS))
-        if not self.setting.baseline.conditions.state:  # a stream must stay in order
-            feeds = np.random.default_rng(0).permutation(list(feeds)).tolist()
-        return sorted(list(feeds)[:count])
 
     @cached_property
     def imported(self) -> bool:
         """Whether the pairs are where the model's own file put them."""
         recipe = self.result.recipe
-        afresh = recipe.is_enabled("import_qdq") and recipe["import_qdq"].keep == "none"
-        return not afresh and self.setting.pipeline.graph.quantized
+        dropped = recipe.is_enabled("import_qdq") and recipe["import_qdq"].keep == "none"
+        return not dropped and self.project.pipeline.graph.quantized
 
     @cached_property
     def pinned(self) -> bool:
@@ -76,21 +57,21 @@ class Case:
 
     @property
     def calibration(self) -> Statistics:
-        return self.result.state.statistics
+        return self.result.snapshot.statistics
 
     @cached_property
     def unrounded(self) -> Graph:
         """The float graph, with the reference's constants in place of a file's rounded ones."""
-        if not self.pinned or (original := self.setting.reference_graph) is None:
+        if not self.pinned or (original := self.project.pipeline.reference) is None:
             return self.graph
-        restore_originals(rewrite := Rewrite(self.plan), original)
+        restore_originals(rewrite := Rewrite(self.plan), foldings(Plan(original, self.plan.table)))
         return rewrite.freeze().graph
 
     @cached_property
     def evaluation(self) -> Statistics:
         """What the float graph's tensors hold on the evaluation data."""
-        providers = self.setting.baseline.conditions.providers
-        return Statistics(self.unrounded, Source(self.samples, providers, None, False))
+        providers = self.result.baseline.conditions.providers
+        return Statistics(self.unrounded, CalibrationData(self.samples, providers, None, False))
 
     @property
     def timed(self) -> bool:
@@ -100,9 +81,9 @@ class Case:
     def race(self, *models: Graph | Plan) -> Timings:
         """Time models in the result's runtime."""
         if models not in self._times:
-            snapshot = self.setting.snapshot
+            snapshot = partial(self.project.snapshot, target=self.result.target)
             graphs = [m if isinstance(m, Graph) else snapshot(m).lowered.graph for m in models]
-            self._times[models] = self.setting.baseline.race(
+            self._times[models] = self.result.baseline.race(
                 self.result.target, graphs, _RACE_SECONDS
             )
         return self._times[models]
@@ -111,7 +92,7 @@ class Case:
     def baseline(self) -> Accuracy:
         return self.accuracy(self.result)
 
-    def accuracy(self, result: Result) -> Accuracy:
+    def accuracy(self, result: Quantization) -> Accuracy:
         """Measure a result in its runtime."""
         if result.plan not in self._accuracies:
             self._accuracies[result.plan] = self.measure(result.runner())
@@ -120,11 +101,11 @@ class Case:
     @cached_property
     def as_written(self) -> Accuracy:
         """The result's accuracy when every operator runs as the file states it."""
-        return self.measure(literal(self.result.state.lowered.graph))
+        return self.measure(literal(self.result.snapshot.lowered.graph))
 
     def measure(self, run: Runner, evaluator: Evaluator | None = None) -> Accuracy:
         """Measure any model against the float one, without the user's slow metric or labels."""
-        return (evaluator or self._evaluator).measure(run, self.setting.baseline.closeness)
+        return (evaluator or self._evaluator).measure(run, self.result.baseline.closeness)
 
     def distance(self, other: Runner, run: Runner) -> float:
         """Return the worst output's SQNR against another model's."""
@@ -140,12 +121,12 @@ class Case:
             )
             for edge in edges
         }
-        numbers = Numbers(Plan(self.unrounded, self.plan.rules, frozen), self.evaluation)
-        return self.measure(literal(lower(numbers).graph), self._against_own_graph).worst_sqnr
+        numbers = Numbers(Plan(self.unrounded, self.plan.table, frozen), self.evaluation)
+        return self.measure(literal(emit(numbers).graph), self._against_own_graph).worst_sqnr
 
     @cached_property
     def _evaluator(self) -> Evaluator:
-        return self.setting.baseline.evaluator_on(self.samples)
+        return self.result.baseline.evaluator_on(self.samples)
 
     @cached_property
     def _against_own_graph(self) -> Evaluator:

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from workbench.diagnose.causes import DETECTORS, OF_PAIRS, Detector
-from workbench.diagnose.experiment import Case
+from workbench.diagnose.experiment import Experiment
 from workbench.diagnose.parting import parting_layers
 from workbench.diagnose.suspect import HIGH, LOW, MEDIUM, Suspect
 from workbench.diagnose.weighing import DAMAGED, Finding, weigh
@@ -17,33 +16,30 @@ from workbench.graph.operators import DYNAMICALLY_QUANTIZED, QDQ
 from workbench.measure.measurement import Measurement
 from workbench.measure.parting import Parting
 from workbench.progress import quietly, track
+from workbench.project import Project
+from workbench.quantization import Quantization
 from workbench.recipe import Recipe
-from workbench.result import Result
-
-if TYPE_CHECKING:
-    from workbench.bench import Workbench
+from workbench.recipe.edits import prepared_only
 
 COLUMNS = ["cause", "nodes", "evidence", "fix", "gain", "kind", "severity", "advice", "verdict"]
 
 
-def diagnose(
-    bench: Workbench, result: Result, detectors: Sequence[Detector] = DETECTORS
-) -> pd.DataFrame:
+def diagnose(result: Quantization, detectors: Sequence[Detector] = DETECTORS) -> pd.DataFrame:
     """Return what is wrong with a result, the weightiest first.
 
     `fix` is the result's recipe with one change, and `gain` what that was measured to give: dB of
     the worst output or, for a cause of the `kind` speed, a ratio of speeds.
     """
-    case, suspects, findings = Case(bench, result), list[Suspect](), []
+    experiment, suspects, findings = Experiment(result), list[Suspect](), []
     for detect in track(detectors, "Looking for causes"):
         with quietly():
-            suspects += detect(case)
+            suspects += detect(experiment)
     for suspect in track(suspects, "Measuring fixes"):
         with quietly():
-            findings.append(weigh(case, suspect))
+            findings.append(weigh(experiment, suspect))
     findings = [finding for finding in findings if finding.weight >= LOW]
     kept = [f for f in findings if not any(_covers(other, f) for other in findings)]
-    return _table(_ranked(kept, damaged=case.baseline.worst_sqnr < DAMAGED))
+    return _table(_ranked(kept, damaged=experiment.baseline.worst_sqnr < DAMAGED))
 
 
 def diagnose_parting(parting: Parting, model: Measurement) -> pd.DataFrame:
@@ -52,23 +48,19 @@ def diagnose_parting(parting: Parting, model: Measurement) -> pd.DataFrame:
     return _table([Finding(each, each.least_weight, each.advice, verdict="") for each in suspects])
 
 
-def diagnose_pairs(bench: Workbench) -> pd.DataFrame:
+def diagnose_pairs(result: Quantization) -> pd.DataFrame:
     """Return what ails the pairs of a file, whose own calibration data is not known."""
-    return diagnose(bench, bench.run(as_it_came(bench)), OF_PAIRS)
+    return diagnose(result, OF_PAIRS)
 
 
 def _table(findings: list[Finding]) -> pd.DataFrame:
     return pd.DataFrame(map(_row, findings), columns=COLUMNS).astype({"gain": float})
 
 
-def as_it_came(bench: Workbench) -> Recipe:
-    """Return the workbench's recipe or, if that is the default, one that adds no pair to a file."""
-    recipe, nodes = bench.recipe, bench.setting.pipeline.graph.nodes
-    if recipe != Recipe(recipe.target) or not any(
-        n.op in QDQ | DYNAMICALLY_QUANTIZED for n in nodes
-    ):
-        return recipe
-    return recipe.disable(*(each.name for each in recipe.passes if each.stage != "prepare"))
+def as_imported(project: Project, recipe: Recipe) -> Recipe:
+    """Return the recipe or, if that is the default, one that adds no pair to a file's own."""
+    quantized = any(n.op in QDQ | DYNAMICALLY_QUANTIZED for n in project.pipeline.graph.nodes)
+    return prepared_only(recipe) if quantized and recipe == Recipe(recipe.target) else recipe
 
 
 def _covers(other: Finding, finding: Finding) -> bool:

@@ -10,14 +10,14 @@ from workbench.graph.layer import Layer
 from workbench.graph.operators import MOVES, POOLS, QDQ
 from workbench.graph.patterns import skip_operand
 from workbench.memo import cached_property
-from workbench.result import Result
+from workbench.quantization import Quantization
 
 
 @dataclass(frozen=True)
 class Profile:
     """Sorts a result's nodes by how they ran."""
 
-    result: Result
+    result: Quantization
 
     @cached_property
     def integer(self) -> frozenset[str]:
@@ -42,10 +42,12 @@ class Profile:
     def fallbacks(self) -> list[str]:
         """The float nodes that were given pairs, or that are the heavy work that pairs are for."""
         plan = self.result.plan
-        graph, able = plan.graph, plan.rules.kernels - MOVES
+        graph, able = plan.graph, plan.table.kernels.keys() - MOVES
         unwanted = self.floats[~self.floats.reason.str.startswith("protect_outputs")]
         nodes = [graph.by_name[name] for name in unwanted.node.unique()]
-        return [n.name for n in nodes if n.op in able and (plan.is_integer(n) or self._is_heavy(n))]
+        return [
+            n.name for n in nodes if n.op in able and (plan.is_quantized(n) or self._is_heavy(n))
+        ]
 
     @cached_property
     def islands(self) -> list[str]:
@@ -67,7 +69,7 @@ class Profile:
     @cached_property
     def rescaling(self) -> list[str]:
         """The integer Concats whose inputs and output are not all on one scale."""
-        plan, numbers, found = self.result.plan, self.result.state.numbers, []
+        plan, numbers, found = self.result.plan, self.result.snapshot.numbers, []
         for node in plan.graph.nodes:
             if node.op == "Concat" and node.name in self.integer:
                 edges = [*map(node.edge, range(len(node.inputs))), *plan.value_edges(node.output)]

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from workbench.diagnose.experiment import Case
+from workbench.diagnose.experiment import Experiment
 from workbench.errors import WorkbenchError
+from workbench.quantization import Quantization
 from workbench.recipe import Recipe
-from workbench.result import Result
-from workbench.tuning.sensitivity import keeping_float
+from workbench.recipe.edits import keeping_float, with_usual_passes
 
 
 class Remedy(NamedTuple):
@@ -42,38 +42,36 @@ def in_float(nodes: list[str], last_resort: bool = False) -> Remedy:
     return Remedy(lambda recipe: keeping_float(recipe, nodes), advice, last_resort)
 
 
-def afresh(recipe: Recipe) -> Recipe:
+def from_scratch(recipe: Recipe) -> Recipe:
     """Return a recipe that drops a file's own quantizers, and has every usual pass on."""
-    usual = Recipe(recipe.target)
-    for each in usual.passes:
-        if usual.is_enabled(each.name):
-            recipe = recipe.enable(each.name)
-    return recipe.enable("import_qdq", keep="none")
+    return with_usual_passes(recipe).enable("import_qdq", keep="none")
 
 
-def attempts(case: Case, remedies: Sequence[Remedy]) -> Iterator[tuple[Remedy, Result]]:
+def attempts(
+    experiment: Experiment, remedies: Sequence[Remedy]
+) -> Iterator[tuple[Remedy, Quantization]]:
     """Yield each remedy that changes the recipe and can be applied, with its result."""
-    if not case.calibration.available:
+    if not experiment.calibration.available:
         return
-    if case.pinned:  # no pass may change the file's quantizers
-        remedies = list(map(_from_scratch, remedies))
-    elif case.imported:
-        remedies = [*remedies, *map(_from_scratch, remedies[:1])]
-    tried = {case.result.recipe}
+    if experiment.pinned:  # no pass may change the file's quantizers
+        remedies = list(map(_after_dropping, remedies))
+    elif experiment.imported:
+        remedies = [*remedies, *map(_after_dropping, remedies[:1])]
+    tried = {experiment.result.recipe}
     for remedy in remedies:
-        recipe = remedy.change(case.result.recipe)
+        recipe = remedy.change(experiment.result.recipe)
         if recipe in tried:
             continue
         tried.add(recipe)
         try:
-            fixed = case.bench.run(recipe)
+            fixed = experiment.result.with_recipe(recipe)
         except WorkbenchError:  # such as a node of the file that its original does not have
             continue
         yield remedy, fixed
 
 
-def _from_scratch(remedy: Remedy) -> Remedy:
+def _after_dropping(remedy: Remedy) -> Remedy:
     return remedy._replace(
-        change=lambda recipe: remedy.change(afresh(recipe)),
-        advice=f"Drop the file's quantizers and start afresh. {remedy.advice}",
+        change=lambda recipe: remedy.change(from_scratch(recipe)),
+        advice=f"Drop the file's quantizers and start from scratch. {remedy.advice}",
     )

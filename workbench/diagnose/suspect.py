@@ -10,7 +10,7 @@ import numpy as np
 from workbench.diagnose.remedies import Remedy
 from workbench.measure.accuracy import Accuracy
 from workbench.measure.comparison import Comparison
-from workbench.result import Result
+from workbench.quantization import Quantization
 
 Kind = Literal["accuracy", "speed", "data"]
 
@@ -39,7 +39,7 @@ class Suspect:
     #: For a speed cause, the share of the model's time that it takes.
     share: float = 1.0
     #: How to measure a result, if this machine's runtime would not show the harm.
-    emulate: Callable[[Result], Accuracy] | None = None
+    emulate: Callable[[Quantization], Accuracy] | None = None
     #: For a data cause, what following its advice was measured to change.
     advised: Comparison | None = None
 

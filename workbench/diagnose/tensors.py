@@ -8,13 +8,12 @@ import numpy as np
 
 from workbench.calibration.statistics import Statistics
 from workbench.calibration.summary import Summary, holds_mask
-from workbench.diagnose.experiment import Case
+from workbench.diagnose.experiment import Experiment
 from workbench.formats.grid import Grid
 from workbench.graph.graph import Array, Edge
 from workbench.graph.operators import WEIGHTED
 from workbench.graph.patterns import clamp_bounds
 from workbench.memo import cached_property
-from workbench.plan import gates
 
 #: A peak is rare if at most one feed in this many reaches it.
 _RARE = 8
@@ -33,37 +32,39 @@ class Sign(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class QuantizedTensor:
     """A quantized tensor. Values are as its quantizer sees them, after any factor."""
 
-    case: Case
+    experiment: Experiment
     edge: Edge
     grid: Grid
     seen: Summary
-    #: The fits of all the case's tensors, by name.
-    others: Mapping[str, "Fit"] = field(repr=False)
+    #: All the experiment's tensors, by name.
+    others: Mapping[str, "QuantizedTensor"] = field(repr=False)
 
     @property
-    def tensor(self) -> str:
+    def name(self) -> str:
         return self.edge.tensor
 
     @property
     def node(self) -> str:
-        return self.case.result.state.node_of(self.edge)
+        return self.experiment.result.snapshot.node_of(self.edge)
 
     @property
     def pinned(self) -> bool:
-        return self.case.plan.quantizers[self.edge][0].pinned
+        return self.experiment.plan.quantizers[self.edge][0].pinned
 
     @property
     def constants(self) -> list[Edge]:
         """A file's rounded constants that shape it as no weight does, such as a norm's gains."""
-        graph = self.case.graph
-        maker = graph.producer(self.tensor)
-        if maker is None or maker.op in WEIGHTED or not self.case.pinned:
+        graph = self.experiment.graph
+        maker = graph.producer(self.name)
+        if maker is None or maker.op in WEIGHTED or not self.experiment.pinned:
             return []
         edges = map(maker.edge, range(len(maker.inputs)))
-        return [e for e in edges if e.tensor in graph.constants and e in self.case.plan.quantizers]
+        return [
+            e for e in edges if e.tensor in graph.constants and e in self.experiment.plan.quantizers
+        ]
 
     @property
     def step(self) -> float:
@@ -76,19 +77,19 @@ class Fit:
     @cached_property
     def in_tail(self) -> bool:
         """Whether it leads to no further layer."""
-        graph, later = self.case.graph, {self.tensor}
-        for node in graph.nodes[graph.position.get(self.tensor, 0) :]:
+        graph, later = self.experiment.graph, {self.name}
+        for node in graph.nodes[graph.position.get(self.name, 0) :]:
             if not later.isdisjoint(node.inputs):
                 if node.op in WEIGHTED:
                     return False
                 later.update(node.outputs)
-        return not graph.scope_of(self.tensor)
+        return not graph.scope_of(self.name)
 
     @cached_property
     def spans(self) -> Array:
         """Each channel's usual range, which a rare spike does not widen."""
         lows, highs = np.sort(self.seen.lows, axis=0), np.sort(self.seen.highs, axis=0)[::-1]
-        rare = min(len(self.case.feeds) // _RARE, len(lows) - 1)
+        rare = min(len(self.experiment.samples) // _RARE, len(lows) - 1)
         low, high = lows[rare], highs[rare]
         spans = np.asarray(np.maximum(high, 0) - np.minimum(low, 0), np.float64)
         return np.where(spans > _DEAD * spans.max(), spans, 0)
@@ -117,16 +118,18 @@ class Fit:
     @cached_property
     def calibrated(self) -> tuple[float, float]:
         """The extremes that calibration saw, which for a file's own grid are unknown."""
-        case = self.case
-        summary = None if self.pinned else _as_quantized(case, case.calibration, self.edge)
+        experiment = self.experiment
+        summary = (
+            None if self.pinned else _as_quantized(experiment, experiment.calibration, self.edge)
+        )
         return summary.extremes if summary else (-np.inf, np.inf)
 
     @property
     def spike(self) -> tuple[float, float]:
         """The range that calibration saw, and that of its average feed, both before any factor."""
-        if self.pinned or self.case.calibration.get(self.tensor) is None:
+        if self.pinned or self.experiment.calibration.get(self.name) is None:
             return 0, 0
-        summary = self.case.calibration.relevant(self.tensor)
+        summary = self.experiment.calibration.relevant(self.name)
         return summary.span, max(summary.average_high, 0) - min(summary.average_low, 0)
 
     @property
@@ -159,21 +162,21 @@ class Fit:
         return values.astype(np.float64).clip(-1e30, 1e30), np.diff(shares, prepend=0)
 
 
-def fits(case: Case) -> dict[str, Fit]:
-    """Return the fit of each activation that has one step, which no gate dictates."""
-    plan, edges = case.plan, dict[str, Edge]()
-    for edge in case.result.state.edges:
-        if edge.tensor in case.graph.activations and not gates.fixed_grid(plan, edge.tensor):
+def quantized_tensors(experiment: Experiment) -> dict[str, QuantizedTensor]:
+    """Return each activation that has one step, which no gate dictates."""
+    plan, edges = experiment.plan, dict[str, Edge]()
+    for edge in experiment.result.snapshot.edges:
+        if edge.tensor in experiment.graph.activations and not plan.fixed_grid(edge.tensor):
             edges.setdefault(edge.tensor, edge)
-    case.evaluation.require(edges)
-    found: dict[str, Fit] = {}
+    experiment.evaluation.require(edges)
+    found: dict[str, QuantizedTensor] = {}
     for tensor, edge in edges.items():
-        grids = [case.numbers.grid(edge, pair) for pair in plan.quantizers[edge]]
-        seen = _as_quantized(case, case.evaluation, edge)
+        grids = [experiment.numbers.grid(edge, pair) for pair in plan.quantizers[edge]]
+        seen = _as_quantized(experiment, experiment.evaluation, edge)
         if seen and not _is_bare_mask(seen) and all(grid.axis is None for grid in grids):
             # Of pairs that follow one another, a runtime keeps the narrowest range.
             finest = min(grids, key=lambda grid: float(grid.step))
-            found[tensor] = Fit(case, edge, finest, seen, found)
+            found[tensor] = QuantizedTensor(experiment, edge, finest, seen, found)
     return found
 
 
@@ -182,11 +185,11 @@ def _is_bare_mask(seen: Summary) -> bool:
     return holds_mask(*seen.extremes) and bool(np.isin(seen.sample, seen.extremes).all())
 
 
-def _as_quantized(case: Case, statistics: Statistics, edge: Edge) -> Summary | None:
+def _as_quantized(experiment: Experiment, statistics: Statistics, edge: Edge) -> Summary | None:
     if statistics.get(edge.tensor) is None:
         return None
-    summary, reader = statistics.relevant(edge.tensor), case.graph.sole_reader(edge.tensor)
-    if bounds := reader and clamp_bounds(case.graph, reader):
+    summary, reader = statistics.relevant(edge.tensor), experiment.graph.sole_reader(edge.tensor)
+    if bounds := reader and clamp_bounds(experiment.graph, reader):
         summary = summary.clipped(*bounds)
-    factor = case.plan.quantizers[edge][0].factor
+    factor = experiment.plan.quantizers[edge][0].factor
     return summary.divided(factor.values) if factor else summary

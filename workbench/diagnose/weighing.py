@@ -3,14 +3,14 @@
 import math
 from dataclasses import dataclass
 
-from workbench.diagnose.experiment import Case
+from workbench.diagnose.experiment import Experiment
 from workbench.diagnose.remedies import Remedy, attempts
 from workbench.diagnose.suspect import HIGH, LOW, MEDIUM, Suspect, cost
 from workbench.measure.accuracy import Accuracy
 from workbench.measure.comparison import Comparison
 from workbench.measure.latency import speed_in_words
+from workbench.quantization import Quantization
 from workbench.recipe import Recipe
-from workbench.result import Result
 
 #: In dB: below the first a model is damaged, and above the second little is left to mend.
 DAMAGED, SOUND = 20.0, 35.0
@@ -33,13 +33,15 @@ class Finding:
     last_resort: bool = False
 
 
-def weigh(case: Case, suspect: Suspect) -> Finding:
+def weigh(experiment: Experiment, suspect: Suspect) -> Finding:
     """Try a suspect's remedies, and return it with the best of them."""
     if suspect.kind == "data":
         return _data(suspect)
-    if not case.calibration.available:
+    if not experiment.calibration.available:
         return _unmeasured(suspect)
-    return _speed(case, suspect) if suspect.kind == "speed" else _accuracy(case, suspect)
+    return (
+        _speed(experiment, suspect) if suspect.kind == "speed" else _accuracy(experiment, suspect)
+    )
 
 
 def _unmeasured(suspect: Suspect) -> Finding:
@@ -60,43 +62,47 @@ def _data(suspect: Suspect) -> Finding:
     return Finding(suspect, weight, suspect.advice, None, change.sqnr_delta, words)
 
 
-def _accuracy(case: Case, suspect: Suspect) -> Finding:
-    measure = suspect.emulate or case.accuracy
-    before = measure(case.result)
+def _accuracy(experiment: Experiment, suspect: Suspect) -> Finding:
+    measure = suspect.emulate or experiment.accuracy
+    before = measure(experiment.result)
     best, gained = Finding(suspect, suspect.least_weight, suspect.advice), -math.inf
-    if _is_drowned_out(case, suspect, before):
+    if _is_drowned_out(experiment, suspect, before):
         return best
     pressing = before.worst_sqnr < DAMAGED or suspect.least_weight > 0 or suspect.in_data
-    for remedy, fixed in attempts(case, suspect.remedies):
+    for remedy, fixed in attempts(experiment, suspect.remedies):
         if remedy.last_resort and (gained >= MEDIUM or not pressing):
             continue
         change = Comparison(before, measure(fixed))
-        found = _mended(case, suspect, remedy, fixed, change)
+        found = _mended(experiment, suspect, remedy, fixed, change)
         # Of two equal remedies, the earlier is the plainer.
         if found.gain > gained + LOW / 2 and (found.weight >= MEDIUM or not remedy.last_resort):
             best, gained = found, found.gain
-        # Starting afresh ends whatever the file alone was to blame for.
-        ended = case.pinned and not suspect.in_data
+        # Starting from scratch ends whatever the file alone was to blame for.
+        ended = experiment.pinned and not suspect.in_data
         if gained >= MEDIUM and (ended or change.after.worst_sqnr >= SOUND):
             break
     return best
 
 
-def _is_drowned_out(case: Case, suspect: Suspect, before: Accuracy) -> bool:
-    """Tell whether other noise hides a cause's. Starting afresh would lift that from a file."""
+def _is_drowned_out(experiment: Experiment, suspect: Suspect, before: Accuracy) -> bool:
+    """Tell whether other noise hides a cause's. A file quantized anew would lose that."""
     if suspect.alone is None or suspect.least_weight:
         return False
     hidden = suspect.alone > before.worst_sqnr + _NEGLIGIBLE
-    return hidden and (suspect.alone >= SOUND or not case.imported)
+    return hidden and (suspect.alone >= SOUND or not experiment.imported)
 
 
 def _mended(
-    case: Case, suspect: Suspect, remedy: Remedy, fixed: Result, change: Comparison
+    experiment: Experiment,
+    suspect: Suspect,
+    remedy: Remedy,
+    fixed: Quantization,
+    change: Comparison,
 ) -> Finding:
     """Credit a cause with the part of a fix's gain that is sure, and that it can account for.
 
-    One fix may mend several causes, as starting afresh does. Each is credited with no more than
-    it would cost if it were put back.
+    One fix may mend several causes, as starting from scratch does. Each is credited with no more
+    than it would cost if it were put back.
     """
     gain, before = change.sqnr_delta, change.before.worst_sqnr
     # A large gain on a few samples is not sure, but is worth a look.
@@ -104,7 +110,7 @@ def _mended(
     if suspect.alone is not None:
         own = cost(suspect.alone, change.after.worst_sqnr)
         credit = min(credit, own)
-        if case.pinned and own < gain - MEDIUM:
+        if experiment.pinned and own < gain - MEDIUM:
             words += f"; this cause alone costs {own:.1f} dB"
     if suspect.emulate:
         words += ", emulated"
@@ -117,18 +123,26 @@ def _mended(
     return Finding(suspect, weight, remedy.advice, fixed.recipe, gain, words, remedy.last_resort)
 
 
-def _speed(case: Case, suspect: Suspect) -> Finding:
-    found = [_hastened(case, suspect, *attempt) for attempt in attempts(case, suspect.remedies)]
+def _speed(experiment: Experiment, suspect: Suspect) -> Finding:
+    found = [
+        _hastened(experiment, suspect, *attempt)
+        for attempt in attempts(experiment, suspect.remedies)
+    ]
     unmended = Finding(suspect, LOW, suspect.advice)
     return max(found, key=lambda finding: finding.gain, default=unmended)
 
 
-def _hastened(case: Case, suspect: Suspect, remedy: Remedy, fixed: Result) -> Finding:
+def _hastened(
+    experiment: Experiment, suspect: Suspect, remedy: Remedy, fixed: Quantization
+) -> Finding:
     """Credit a cause with no more of a fix's speed than its share of the time can account for."""
-    speedup, bounds = case.race(case.plan, fixed.plan).speedup()
+    speedup, bounds = experiment.race(experiment.plan, fixed.plan).speedup()
     credit = min(speedup, 1 + suspect.share * speedup) if bounds[0] > 1 else 1
     weight = max(LOW, _TENFOLD_SPEED * math.log10(credit), suspect.least_weight * (bounds[1] >= 1))
-    change, words = Comparison(case.baseline, case.accuracy(fixed)), speed_in_words(speedup, bounds)
+    change, words = (
+        Comparison(experiment.baseline, experiment.accuracy(fixed)),
+        speed_in_words(speedup, bounds),
+    )
     if change.sqnr_delta <= -LOW:
         words += f", but {_in_words(change)}"
     if change.sqnr_delta <= -HIGH and change.after.worst_sqnr < DAMAGED + MEDIUM:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
+from workbench.formats.format import Format
 from workbench.graph.graph import Array
 from workbench.memo import cached_property
 
@@ -17,109 +17,81 @@ MIN_STEP = 1e-18
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """The values that codes stand for: one step and zero point, or one of each along `axis`."""
+    """A format with its numbers: a step and a zero point for the tensor, each channel or block."""
 
+    format: Format
     step: Array
     zero_point: Array
-    axis: int | None = None
 
     @staticmethod
-    def of(
-        step: Array | float, dtype: DTypeLike, zero_point: int = 0, axis: int | None = None
-    ) -> Grid:
+    def of(format: Format, step: Array | float, zero_point: float = 0) -> Grid:
         steps = np.asarray(np.maximum(step, MIN_STEP), np.float32)
-        return Grid(steps, np.full(steps.shape, zero_point, dtype), axis)
+        return Grid(format, steps, np.full(steps.shape, zero_point, format.dtype))
 
     @staticmethod
-    def covering(low: float, high: float, dtype: DTypeLike, symmetric: bool = False) -> Grid:
+    def covering(format: Format, low: float, high: float) -> Grid:
         """Return the finest grid over a range, which is widened to hold zero exactly."""
-        codes, low, high = np.iinfo(np.dtype(dtype).name), min(low, 0.0), max(high, 0.0)
+        low, high = min(low, 0.0), max(high, 0.0)
         if low == high:
             high = 1.0
-        if symmetric:
-            return Grid.of(max(-low, high) / codes.max, dtype)
-        step = (high - low) / (codes.max - codes.min)
-        return Grid.of(step, dtype, codes.min + round(-low / step))
+        if format.symmetric:
+            return Grid.of(format, max(-low, high) / format.largest)
+        step = (high - low) / format.steps
+        return Grid.of(format, step, format.limits[0] + round(-low / step))
+
+    @staticmethod
+    def product(format: Format, step: Array, other: Array) -> Grid:
+        """Return the grid of the products of two kinds of codes, which a bias is added to."""
+        steps = np.asarray(step * other)
+        return Grid(format, steps, np.zeros(steps.shape, format.dtype))
 
     @property
-    def dtype(self) -> np.dtype[np.integer]:
-        return self.zero_point.dtype
+    def dtype(self) -> np.dtype[Any]:
+        return self.format.dtype
+
+    @property
+    def axis(self) -> int | None:
+        return self.format.axis
+
+    def along(self, axis: int | None) -> Grid:
+        """Return the grid of the same values, after a change of layout has moved their axis."""
+        return replace(self, format=replace(self.format, axis=axis))
 
     @property
     def low(self) -> Array:
         """The value of the lowest code."""
-        return (np.iinfo(self.dtype).min - self.zero_point.astype(np.float64)) * self.step
+        return (self.format.limits[0] - self.zero_point.astype(np.float64)) * self.step
 
     @property
     def high(self) -> Array:
         """The value of the highest code."""
-        return (np.iinfo(self.dtype).max - self.zero_point.astype(np.float64)) * self.step
+        return (self.format.limits[1] - self.zero_point.astype(np.float64)) * self.step
+
+    def steps_over(self, values: Array) -> Array:
+        """Return the steps, shaped so that they broadcast over a tensor."""
+        return self.format.spread(self.step, values.shape)
 
     def quantize(self, values: Array) -> Array:
         """Return the nearest codes, as QuantizeLinear does."""
-        codes = np.iinfo(self.dtype)
-        scaled = np.asarray(values / self.spread(self.step, values.ndim))
-        np.rint(scaled, out=scaled)
+        codes = self.format.nearest(np.asarray(values / self.steps_over(values)))
         if self.zero_point.any():
-            scaled += self.spread(self.zero_point, values.ndim)
-        return np.clip(scaled, codes.min, codes.max, out=scaled).astype(self.dtype)
+            codes += self.format.spread(self.zero_point, values.shape)
+        return np.clip(codes, *self.format.limits, out=codes).astype(self.dtype)
 
     def dequantize(self, codes: Array) -> Array:
         values = codes.astype(np.float32)
         if self.zero_point.any():
-            values -= self.spread(self.zero_point, codes.ndim)
-        values *= self.spread(self.step, codes.ndim)
+            values -= self.format.spread(self.zero_point, codes.shape)
+        values *= self.steps_over(codes)
         return values
-
-    def spread(self, vector: Array, rank: int) -> Array:
-        """Shape a value for each step so that it broadcasts over a tensor."""
-        return vector if self.axis is None else along(vector, self.axis, rank)
 
     @cached_property
     def _key(self) -> tuple[object, ...]:
-        return self.step.tobytes(), self.zero_point.tobytes(), self.dtype.str, self.axis
+        layout = self.dtype, self.format.bits, self.axis, self.format.block
+        return self.step.tobytes(), self.zero_point.tobytes(), *layout
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Grid) and self._key == other._key
 
     def __hash__(self) -> int:
         return hash(self._key)
-
-
-@dataclass(frozen=True, eq=False)
-class PerChannel:
-    """A float32 for each channel. Unlike an array, it compares and hashes by value."""
-
-    values: Array
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "values", np.array(self.values, np.float32))
-        self.values.flags.writeable = False
-
-    @cached_property
-    def _key(self) -> bytes:
-        return self.values.tobytes()
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, PerChannel) and self._key == other._key
-
-    def __hash__(self) -> int:
-        return hash(self._key)
-
-
-def along(vector: Array, axis: int, rank: int) -> Array:
-    """Shape a vector so that it broadcasts along one axis of a tensor."""
-    return vector.reshape(-1, *[1] * (rank - 1 - axis % rank))
-
-
-def by_channel(array: Array, axis: int) -> Array:
-    """View a tensor as `[outer, channel, inner]`. One that lacks the axis has a single channel."""
-    if not -array.ndim <= axis < array.ndim:
-        return array.reshape(-1, 1, 1)
-    return array.reshape(math.prod(array.shape[:axis]), array.shape[axis], -1)
-
-
-def abs_max(array: Array, axis: int | None = None) -> Array:
-    """Return the largest magnitude of an array, or that for each index of one axis."""
-    others = None if axis is None else tuple(a for a in range(array.ndim) if a != axis)
-    return np.asarray(np.maximum(array.max(others, initial=0), -array.min(others, initial=0)))

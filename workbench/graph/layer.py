@@ -123,6 +123,19 @@ class Layer:
         """Shape a value for each input channel so that it broadcasts over blocks."""
         return vector.reshape(self.groups, 1, -1, 1)
 
+    def columns(self, blocks: Array) -> Array:
+        """Flatten blocks to `[group, output, kernel × input]`, the order of their sum."""
+        return blocks.swapaxes(2, 3).reshape(*blocks.shape[:2], -1)
+
+    def from_columns(self, columns: Array) -> Array:
+        """Undo `columns` and `blocks`."""
+        groups, outputs, inputs, kernel = self.blocks(self.weight).shape
+        return self.unblock(columns.reshape(groups, outputs, kernel, inputs).swapaxes(2, 3))
+
+    def per_column(self, vector: Array) -> Array:
+        """Repeat a value for each input channel as `[group, kernel × input]`."""
+        return np.tile(vector.reshape(self.groups, -1), self.blocks(self.weight).shape[3])
+
     def per_output(self, vector: Array) -> Array:
         """Shape a value for each output channel so that it broadcasts over blocks."""
         return vector.reshape(self.groups, -1, 1, 1)

@@ -10,8 +10,9 @@ from workbench.graph.layer import Layer
 from workbench.graph.operators import QDQ, SHAPE_READERS
 from workbench.graph.patterns import source
 from workbench.importing.pairs import Pair, grid_of, pair_ending_at, rows_ending_at
-from workbench.plan import gates
-from workbench.plan.plan import IMPORTER, Form, Quantizer
+from workbench.lowering.gate import GATE, UNIT
+from workbench.lowering.rows import ROWS
+from workbench.plan.quantizer import IMPORTER, Quantizer
 from workbench.plan.rewrite import Rewrite
 
 
@@ -27,7 +28,7 @@ def lift_pairs(plan: Rewrite) -> None:
     for node in graph.nodes:
         if (pair := pair_ending_at(graph, node)) and pair.written == pair.read:
             _lift(plan, node, values(pair), pair.read)
-        elif pair and pair.read == gates.UNIT and _is_ramp(pair.written):
+        elif pair and pair.read == UNIT and _is_ramp(pair.written):
             _lift_gate(plan, node, pair)
         elif rows := rows_ending_at(graph, node):
             _lift_rows(plan, node, values(rows[0]), rows[0].read, rows[1])
@@ -74,16 +75,16 @@ def _lift(plan: Rewrite, dequantize: Node, tensor: str, grid: Grid) -> None:
 
 
 def _is_ramp(grid: Grid) -> bool:
-    return grid.dtype == np.uint8 and grid.axis is None
+    return grid.format == UNIT.format
 
 
 def _lift_gate(plan: Rewrite, dequantize: Node, pair: Pair) -> None:
-    """Codes that are read with step 1/255, though written with another, are a hard-sigmoid."""
-    ramp = pair.written
-    slope = attributes(alpha=1 / (255 * float(ramp.step)), beta=int(ramp.zero_point) / 255)
+    """Codes that are read from 0 to 1, though written on another grid, are a hard-sigmoid."""
+    ramp, steps = pair.written, UNIT.format.steps
+    slope = attributes(alpha=1 / (steps * float(ramp.step)), beta=int(ramp.zero_point) / steps)
     gate = replace(dequantize, op="HardSigmoid", inputs=(pair.source,), attributes=slope)
     plan.replace([dequantize], [gate])
-    plan.forms[gate.name] = Form.GATE
+    plan.forms[gate.name] = GATE
     _pin(plan, gate.edge(0), ramp, _entry(plan.graph, dequantize))
     for edge in plan.graph.edges(gate.output):
         _pin(plan, edge, pair.read)
@@ -93,16 +94,16 @@ def _lift_gate(plan: Rewrite, dequantize: Node, pair: Pair) -> None:
 def _lift_rows(plan: Rewrite, mul: Node, table: str, grid: Grid, indices: str) -> None:
     gather = replace(mul, op="Gather", inputs=(table, indices))
     plan.replace([mul], [gather])
-    plan.forms[gather.name] = Form.ROWS
+    plan.forms[gather.name] = ROWS
     _pin(plan, gather.edge(0), grid)
     plan.note(gather, "imported", f"{table} arrives as {_described(grid)}")
 
 
 def _pin(plan: Rewrite, edge: Edge, grid: Grid, behind: Edge | None = None) -> None:
     """Put a quantizer on an edge, after any on `behind`. `Rewrite` settles its kind later."""
-    tensor, bits = edge.tensor, 8 * grid.dtype.itemsize
+    tensor = edge.tensor
     earlier = plan.quantizers.get(behind, ()) if behind else ()
-    pair = Quantizer(tensor, "activation", IMPORTER, tensor, bits, grid.axis, grid=grid)
+    pair = Quantizer(tensor, "activation", IMPORTER, tensor, grid.format, grid=grid)
     repeated = bool(earlier) and earlier[-1].grid == grid
     plan.quantizers[edge] = earlier if repeated else (*earlier, pair)
 

@@ -1,15 +1,13 @@
 """Finding the unrounded weights of a quantized model in its float original."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 
 import numpy as np
 
 from workbench.formats.grid import Grid
 from workbench.graph.graph import Array, Graph
 from workbench.graph.layer import Layer
-from workbench.passes.prepare.fold_batchnorm import FoldBatchnorm
-from workbench.passes.prepare.fold_constants import FoldConstants
-from workbench.plan.plan import Plan
 from workbench.plan.rewrite import Rewrite
 
 #: Rounding to nearest leaves an RMS error of 0.29 steps, and adaptive rounding somewhat more.
@@ -18,13 +16,13 @@ _MAX_STEPS = 1.0
 _COMPARED = 4096
 
 
-def restore_originals(plan: Rewrite, reference: Graph) -> None:
-    """Give each quantized constant the values of the one in the reference that rounds to it.
+def restore_originals(plan: Rewrite, references: Iterable[Graph]) -> None:
+    """Give each quantized constant the values of the one in a reference that rounds to it.
 
     It goes by value, since names do not survive other tools. A weight that training or
     equalization changed has no such original, and the reference's would not fit its neighbours.
     """
-    graph, candidates = plan.graph, _constants_by_shape(Plan(reference, plan.rules))
+    graph, candidates = plan.graph, _constants_by_shape(references)
     for edge, pairs in plan.quantizers.items():
         rounded, grid = graph.constants.get(edge.tensor), pairs[-1].grid
         if rounded is None or grid is None or not rounded.size:
@@ -36,13 +34,8 @@ def restore_originals(plan: Rewrite, reference: Graph) -> None:
     plan.commit()
 
 
-def _constants_by_shape(plan: Plan) -> defaultdict[tuple[int, ...], list[Array]]:
-    """Return the float constants before and after folding, which other tools may have done."""
-    constants = {id(values): values for values in plan.graph.constants.values()}
-    for preparation in (FoldConstants(), FoldBatchnorm()):
-        preparation.apply(rewrite := Rewrite(plan))
-        plan = rewrite.freeze()
-        constants |= {id(values): values for values in plan.graph.constants.values()}
+def _constants_by_shape(graphs: Iterable[Graph]) -> defaultdict[tuple[int, ...], list[Array]]:
+    constants = {id(values): values for graph in graphs for values in graph.constants.values()}
     by_shape = defaultdict(list)
     for values in constants.values():
         if values.dtype == np.float32:
@@ -52,7 +45,7 @@ def _constants_by_shape(plan: Plan) -> defaultdict[tuple[int, ...], list[Array]]
 
 def _original(rounded: Array, grid: Grid, candidates: list[Array]) -> Array | None:
     every = slice(None, None, rounded.size // _COMPARED | 1)
-    steps = np.broadcast_to(grid.spread(grid.step, rounded.ndim), rounded.shape).flat[every]
+    steps = np.broadcast_to(grid.steps_over(rounded), rounded.shape).flat[every]
     values = rounded.flat[every].astype(np.float64)
 
     def distance(candidate: Array) -> float:

@@ -6,6 +6,7 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 from workbench.formats.grid import Grid
+from workbench.formats.integer import Integer
 from workbench.graph.graph import Array, Graph, Node
 
 _CODE_TYPES = (np.int8, np.uint8, np.int16, np.uint16, np.int32)
@@ -49,9 +50,10 @@ def grid_of(graph: Graph, node: Node) -> Grid | None:
     if zero_point is None or zero_point.dtype not in _CODE_TYPES or not step.all():
         return None
     if step.size == 1:
-        return Grid(step.reshape(()), zero_point.reshape(()))
+        return Grid(Integer.of(zero_point), step.reshape(()), zero_point.reshape(()))
     axis, shape = node.attribute("axis", 1), graph.shape(node.inputs[0])
-    return Grid(step, np.broadcast_to(zero_point, step.shape), axis % len(shape) if shape else axis)
+    format = Integer.of(zero_point, axis % len(shape) if shape else axis)
+    return Grid(format, step, np.broadcast_to(zero_point, step.shape))
 
 
 class Pair(NamedTuple):
@@ -92,5 +94,6 @@ def rows_ending_at(graph: Graph, node: Node) -> tuple[Pair, str] | None:
         return None
     if step.shape != (len(codes), *[1] * (codes.ndim - 1)) or not step.all():
         return None
-    grid = Grid(step.ravel(), np.zeros(len(codes), np.int8), 0)
+    zero_point = np.zeros(len(codes), codes.dtype)
+    grid = Grid(Integer.of(zero_point, axis=0), step.ravel(), zero_point)
     return Pair(rows.inputs[0], grid, grid, stored=True), rows.inputs[1]

@@ -1,260 +1,160 @@
-"""From a plan to a graph with Q/DQ nodes."""
+"""From a plan to a graph with Q/DQ nodes, with no regard to any runtime."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from abc import ABC, abstractmethod
+from dataclasses import replace
 
 import numpy as np
-from onnx import TensorProto
 
-from workbench.formats.grid import PerChannel, along
-from workbench.graph.graph import Array, Edge, Graph, Node
+from workbench.formats.grid import Grid
+from workbench.graph.graph import Edge, Node
 from workbench.graph.layer import Layer
-from workbench.graph.operators import CLAMPS, GATED, MOVES, SHAPE_READERS
-from workbench.graph.patterns import operands
-from workbench.plan import gates
-from workbench.plan.builder import Builder
+from workbench.graph.operators import SHAPE_READERS
+from workbench.lowering.builder import QdqBuilder
+from workbench.lowering.lowered import Counterpart, Lowered
+from workbench.plan.adjustment import PerChannel
+from workbench.plan.form import Form
 from workbench.plan.numbers import Numbers
-from workbench.plan.plan import IMPORTER, Form
 
 
-class Counterpart(NamedTuple):
-    """The tensor of a lowered graph that, multiplied by `factor`, stands for a float tensor."""
-
-    tensor: str
-    factor: Array | None
-
-
-@dataclass(frozen=True, eq=False)
-class Lowered:
-    """A runnable graph, and how it relates to the float one."""
-
-    graph: Graph
-    #: For each node, the name of the float node that it was made for.
-    origins: Mapping[str, str]
-    #: For each quantized activation, its dequantized values.
-    counterparts: Mapping[str, Counterpart]
-
-
-def lower(numbers: Numbers) -> Lowered:
+def emit(numbers: Numbers) -> Lowered:
     """Write out the plan that `numbers` belong to."""
-    return _Lowering(numbers).finish()
+    return Emitter(numbers).lowered()
 
 
-class _Lowering:
+class Expansion(Form, ABC):
+    """A form that writes other nodes in a node's place."""
+
+    @abstractmethod
+    def emit(self, emitter: "Emitter", node: Node, result: str) -> None:
+        """Write nodes that give `result`, where the node gave its output."""
+
+
+class Emitter(QdqBuilder):
+    """Goes through the float graph in order, and gives each edge what the plan has for it."""
+
     def __init__(self, numbers: Numbers) -> None:
-        self.numbers, self.plan, self.graph = numbers, numbers.plan, numbers.plan.graph
-        self.build = Builder(self.graph)
-        self.scopes, self.types = dict(self.graph.scopes), dict(self.graph.types)
-        self.counterparts: dict[str, Counterpart] = {}
+        super().__init__(numbers.plan.graph)
+        self.numbers, self.plan = numbers, numbers.plan
+        #: The tensors that a form has made as codes, and which need no Q on that grid.
+        self.made_as_codes: dict[tuple[str, Grid], str] = {}
+        self._counterparts: dict[str, Counterpart] = {}
         #: The names under which outputs are computed, where a pair or a factor follows.
-        self.values: dict[str, str] = {}
-        #: The results of gates, which exist as codes from the start.
-        self.gate_codes: dict[str, str] = {}
-        self.factors: dict[object, str] = {}
+        self._inner: dict[str, str] = {}
+        self._factors: dict[object, str] = {}
 
-    def finish(self) -> Lowered:
-        graph, build = self.graph, self.build
+    def lowered(self) -> Lowered:
+        graph = self.graph
         for tensor in graph.outputs:
             if tensor in graph.position and self._differs_outside(tensor):
-                self.values[tensor] = build.names.fresh(f"{tensor}/inner")
+                self._inner[tensor] = self.names.fresh(f"{tensor}/inner")
         for node in graph.nodes:
-            build.origin = node.name
+            self.origin = node.name
             for path in graph.subgraphs.get(node.name, ()):
                 self._close(path)
-            self._lower(node)
+            self._emit(node)
         for index, tensor in enumerate(graph.outputs):
-            if tensor in self.values and tensor not in graph.outputs[:index]:
-                build.origin = graph.nodes[graph.position[tensor]].name
-                build.rename(value := self._deliver(Edge(tensor, "", index), ""), tensor)
-                if (twin := self.counterparts.get(tensor)) and twin.tensor == value:
-                    self.counterparts[tensor] = twin._replace(tensor=tensor)
-        lowered = Graph(tuple(build.nodes), self.scopes, build.constants, self.types, graph.header)
-        return Lowered(lowered.pruned(), build.origins, self.counterparts)
+            if tensor in self._inner and tensor not in graph.outputs[:index]:
+                self._output(Edge(tensor, "", index))
+        return Lowered(self.finish().pruned(), self.origins, self._counterparts)
+
+    def deliver(self, edge: Edge) -> str:
+        """Return the tensor that an edge's reader gets: quantized and rescaled as planned."""
+        tensor = edge.tensor
+        if tensor in self.graph.constants:
+            return self._constant(edge)
+        value, factor = self._inner.get(tensor, tensor), self.plan.carried_factor(tensor)
+        for place, pair in enumerate(self.plan.quantizers.get(edge, ())):
+            grid, factor = self.numbers.grid(edge, pair), pair.factor
+            codes = self.quantize(value, grid, tensor) if place else self.codes(edge)
+            value = self.dequantize(codes, grid, tensor)
+            spread = self.numbers.spread(factor, tensor) if factor else None
+            self._counterparts.setdefault(tensor, Counterpart(value, spread))
+        return self._rescale(value, tensor, factor, self.plan.expected_factor(edge))
+
+    def codes(self, edge: Edge) -> str:
+        """Return the codes of a constant, or of an edge's first pair, made where its tensor is."""
+        tensor, pair = edge.tensor, self.plan.quantizers[edge][0]
+        if tensor in self.graph.constants:
+            return self.store(self.numbers.codes(edge), f"{tensor}/codes")
+        grid = self.numbers.grid(edge, pair)
+        if made := self.made_as_codes.get((tensor, grid)):
+            return made
+        value, factor = self._inner.get(tensor, tensor), self.plan.carried_factor(tensor)
+        with self.inside(self.graph.scope_of(tensor)):
+            return self.quantize(self._rescale(value, tensor, factor, pair.factor), grid, tensor)
+
+    def inputs(self, node: Node) -> tuple[str, ...]:
+        """Deliver all of a node's inputs, and any bias that it has gained."""
+        if node.op in SHAPE_READERS:
+            return (self._for_shape(node.inputs[0]),)
+        layer = Layer.of(self.graph, node)
+        if not layer or not layer.regular:
+            return tuple(self.deliver(node.edge(index)) for index in range(len(node.inputs)))
+        return self.deliver(layer.data_edge), self.deliver(layer.weight_edge), *self.bias(layer)
+
+    def bias(self, layer: Layer) -> tuple[str, ...]:
+        """Return a regular layer's bias, if it has one."""
+        if (bias := self.numbers.bias(layer)) is None:
+            return ()
+        if grid := self.numbers.bias_grid(layer):
+            return (self.stored(grid.quantize(bias.astype(np.float64)), grid, layer.bias_name),)
+        changed = layer.node.name in self.plan.adjustments
+        return (self.constant(bias, layer.bias_name) if changed else layer.bias_name,)
+
+    def _emit(self, node: Node) -> None:
+        self.scope, form = node.scope, self.plan.forms.get(node.name)
+        outputs = tuple(self._inner.get(tensor, tensor) for tensor in node.outputs)
+        if isinstance(form, Expansion):
+            form.emit(self, node, outputs[0])
+            return
+        inputs = self.inputs(node)
+        same = inputs == node.inputs and outputs == node.outputs
+        self.append(node if same else replace(node, inputs=inputs, outputs=outputs))
 
     def _differs_outside(self, output: str) -> bool:
         edge = Edge(output, "", self.graph.outputs.index(output))
         return edge in self.plan.quantizers or self.plan.carried_factor(output) is not None
 
+    def _output(self, edge: Edge) -> None:
+        """Give an output of the model its pair, and its own name after that."""
+        tensor = edge.tensor
+        self.scope, self.origin = "", self.graph.nodes[self.graph.position[tensor]].name
+        self.rename(value := self.deliver(edge), tensor)
+        if (twin := self._counterparts.get(tensor)) and twin.tensor == value:
+            self._counterparts[tensor] = twin._replace(tensor=tensor)
+
     def _close(self, path: str) -> None:
         """Give a subgraph's outputs their pairs."""
-        scope, outputs = self.scopes[path], []
-        for index, tensor in enumerate(scope.outputs):
-            outputs.append(self._deliver(Edge(tensor, path, index), path))
+        self.scope, outputs = path, []
+        for index, tensor in enumerate(self.scopes[path].outputs):
+            outputs.append(self.deliver(Edge(tensor, path, index)))
             if tensor in self.types:
                 self.types[outputs[-1]] = self.types[tensor]
-        self.scopes[path] = replace(scope, outputs=tuple(outputs))
-
-    def _lower(self, node: Node) -> None:
-        form, build = self.plan.forms.get(node.name), self.build
-        result = self.values.get(node.output, node.output)
-        if form is Form.ROWS:
-            self._gather_rows(node, result)
-        elif form is Form.GATE:
-            self._read_as_gate(node, result)
-        elif form is Form.GATED:
-            (x,) = self._inputs(node)
-            build.append(Node(node.name, "Mul", (x, self._gate(node, x)), (result,), node.scope))
-        elif form is None and self._would_fuse(node):
-            fence = build.names.fresh(f"{node.name}/stays_float")
-            build.append(replace(node, inputs=self._inputs(node), outputs=(fence,)))
-            build.append(Node(fence, "Sum", (fence,), (result,), node.scope))
-        elif node.op == "Add" and self._would_unfuse(node):
-            build.append(replace(node, op="Sum", inputs=self._inputs(node), outputs=(result,)))
-        elif node.op in CLAMPS and self._would_unfuse(node):
-            product, *bounds = self._inputs(node)
-            fence = build.add("Sum", product, name=f"{node.name}/apart", scope=node.scope)
-            build.append(replace(node, inputs=(fence, *bounds), outputs=(result,)))
-        else:
-            inputs = self._inputs(node)
-            outputs = tuple(self.values.get(tensor, tensor) for tensor in node.outputs)
-            same = inputs == node.inputs and outputs == node.outputs
-            build.append(node if same else replace(node, inputs=inputs, outputs=outputs))
-
-    def _would_fuse(self, node: Node) -> bool:
-        """Tell whether its neighbours' pairs would make a float node integer by accident.
-
-        A runtime fuses whatever stands between a DQ and a Q. A Sum of one operand, which only
-        copies, keeps the two apart.
-        """
-        if node.op not in self.plan.rules.need_output_pair - MOVES - GATED - {"HardSigmoid"}:
-            return False
-        before = self.plan.pairs_before(node)
-        after = self.plan.pairs_after(node) if before else []
-        return bool(after) and not all(pair.owner == IMPORTER for pair in before + after)
-
-    def _would_unfuse(self, node: Node) -> bool:
-        """Tell whether an Add or a clamp would merge with the product before it, into float.
-
-        A clamp does unless a pair follows at once. The Add of a bias does if shapes are fixed.
-        No runtime merges across a Sum.
-        """
-        plan, graph = self.plan, self.graph
-        if not plan.rules.fragile_products or plan.input_quantizers(node):
-            return False
-        layers = (Layer.of(graph, graph.producer(tensor)) for tensor in node.inputs)
-        products = [each for each in layers if each and each.node.op in ("Gemm", "MatMul")]
-        weight = plan.quantizer(products[0].weight_edge) if products else None
-        if weight is None or weight.pinned:
-            return False
-        if node.op == "Add":
-            shape = graph.shape(node.output) or (None,)
-            return products[0].node.op == "MatMul" and all(isinstance(dim, int) for dim in shape)
-        after = map(plan.quantizer, plan.value_edges(node.output))
-        return not all(pair and pair.factor == plan.carried_factor(node.output) for pair in after)
-
-    def _inputs(self, node: Node) -> tuple[str, ...]:
-        if node.op in SHAPE_READERS:
-            return (self._for_shape(node.inputs[0]),)
-        layer = Layer.of(self.graph, node)
-        count = 2 if layer and layer.regular else len(node.inputs)
-        inputs = [self._deliver(node.edge(index), node.scope) for index in range(count)]
-        if layer and layer.regular and (bias := self.numbers.bias(layer)) is not None:
-            label = layer.bias_name
-            if grid := self.numbers.bias_grid(layer):
-                codes = grid.quantize(bias.astype(np.float64))
-                inputs.append(self.build.stored(codes, grid, label, node.scope))
-            elif node.name in self.plan.adjustments:
-                inputs.append(self.build.constant(label, bias))
-            else:
-                inputs.append(label)
-        return tuple(inputs)
-
-    def _deliver(self, edge: Edge, scope: str) -> str:
-        """Return the tensor that an edge's reader gets: quantized and rescaled as planned."""
-        tensor, pairs = edge.tensor, self.plan.quantizers.get(edge, ())
-        if tensor in self.graph.constants:
-            return self._constant(edge, scope)
-        value, factor = self.values.get(tensor, tensor), self.plan.carried_factor(tensor)
-        for place, pair in enumerate(pairs):
-            grid, factor = self.numbers.grid(edge, pair), pair.factor
-            if place or not self._is_implied(edge, scope):
-                build = self.build
-                codes = build.quantize(value, grid, tensor, scope) if place else self._codes(edge)
-                value = build.dequantize(codes, grid, tensor, scope)
-            spread = self.numbers.spread(factor, tensor) if factor else None
-            self.counterparts.setdefault(tensor, Counterpart(value, spread))
-        return self._rescale(value, tensor, factor, self.plan.expected_factor(edge), scope)
-
-    def _is_implied(self, edge: Edge, scope: str) -> bool:
-        """Tell whether the runtime knows an edge's grid from the inputs of its producer."""
-        plan, node = self.plan, self.graph.producer(edge.tensor)
-        if node is None or node.op not in plan.rules.hand_scale_on or node.scope != scope:
-            return False
-        pair, given = plan.quantizers[edge][0], map(node.edge, operands(self.graph, node))
-        if pair.pinned or pair.factor != plan.carried_factor(edge.tensor):
-            return False
-        grid = self.numbers.grid(edge, pair)
-        return plan.is_integer(node) and all(
-            each in plan.quantizers and self.numbers.grid(each) == grid for each in given
-        )
-
-    def _codes(self, edge: Edge) -> str:
-        """Return the codes of an edge's first pair, which are made where the tensor is."""
-        tensor, pair = edge.tensor, self.plan.quantizers[edge][0]
-        grid, scope = self.numbers.grid(edge, pair), self.graph.scope_of(tensor)
-        if tensor in self.gate_codes and grid == gates.UNIT:
-            return self.gate_codes[tensor]
-        value, factor = self.values.get(tensor, tensor), self.plan.carried_factor(tensor)
-        value = self._rescale(value, tensor, factor, pair.factor, scope)
-        return self.build.quantize(value, grid, tensor, scope)
+        self.scopes[path] = replace(self.scopes[path], outputs=tuple(outputs))
 
     def _for_shape(self, tensor: str) -> str:
         """Return a tensor's codes if it has no other float reader, since one would stop fusion."""
         edges = self.plan.value_edges(tensor)
-        if (
-            tensor in self.graph.position
-            and edges
-            and all(e in self.plan.quantizers for e in edges)
-        ):
-            return self._codes(edges[0])
-        return self.values.get(tensor, tensor)
+        only_codes = bool(edges) and all(edge in self.plan.quantizers for edge in edges)
+        if only_codes and tensor in self.graph.position:
+            return self.codes(edges[0])
+        return self._inner.get(tensor, tensor)
 
-    def _constant(self, edge: Edge, scope: str) -> str:
+    def _constant(self, edge: Edge) -> str:
         if edge in self.plan.quantizers:
-            codes, grid = self.numbers.codes(edge), self.numbers.grid(edge)
-            return self.build.stored(codes, grid, edge.tensor, scope)
+            return self.dequantize(self.codes(edge), self.numbers.grid(edge), edge.tensor)
         values = self.numbers.constant(edge)
         unchanged = values is self.graph.constants[edge.tensor]
-        return edge.tensor if unchanged else self.build.constant(edge.tensor, values)
+        return edge.tensor if unchanged else self.constant(values, edge.tensor)
 
     def _rescale(
-        self, value: str, tensor: str, has: PerChannel | None, wants: PerChannel | None, scope: str
+        self, value: str, tensor: str, has: PerChannel | None, wants: PerChannel | None
     ) -> str:
         """Turn a tensor that is divided by one factor into one that is divided by another."""
         if has == wants:
             return value
-        if (key := (tensor, has, wants)) not in self.factors:
+        if (key := (tensor, has, wants)) not in self._factors:
             ratio = PerChannel(np.divide(has.values if has else 1, wants.values if wants else 1))
             spread = self.numbers.spread(ratio, tensor)
-            self.factors[key] = self.build.constant(f"{tensor}/factor", spread)
-        return self.build.add("Mul", value, self.factors[key], name=f"{tensor}/Mul", scope=scope)
-
-    def _read_as_gate(self, node: Node, result: str) -> None:
-        codes = self.gate_codes[node.output] = self._codes(node.edge(0))
-        self.build.rename(self.build.dequantize(codes, gates.UNIT, node.name, node.scope), result)
-
-    def _gate(self, node: Node, x: str) -> str:
-        factor = self.plan.expected_factor(node.edge(0))
-        spread = self.numbers.spread(factor, node.inputs[0]) if factor else None
-        return gates.build_gate(self.build, node, x, self.numbers.grid(node.edge(0)).step, spread)
-
-    def _gather_rows(self, node: Node, result: str) -> None:
-        """Gather codes and steps, since a DQ before the Gather would convert the whole table."""
-        build, scope, table = self.build, node.scope, node.edge(0)
-        codes, indices = self.numbers.codes(table), self._deliver(node.edge(1), scope)
-        steps = along(self.numbers.grid(table).step, 0, codes.ndim)
-        picked = [
-            build.add(
-                "Gather",
-                build.constant(f"{table.tensor}/{part}", values),
-                indices,
-                name=f"{node.name}/{part}",
-                scope=scope,
-            )
-            for part, values in (("codes", codes), ("step", steps))
-        ]
-        rows = build.add(
-            "Cast", picked[0], name=f"{node.name}/Cast", scope=scope, to=TensorProto.FLOAT
-        )
-        build.append(Node(node.name, "Mul", (rows, picked[1]), (result,), scope))
+            self._factors[key] = self.constant(spread, f"{tensor}/factor")
+        return self.once("Mul", value, self._factors[key], name=f"{tensor}/Mul")

@@ -1,6 +1,6 @@
 """What models are measured against, on which data, and under what conditions."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -31,6 +31,9 @@ Metric = Callable[..., Any] | str
 #: The kinds are worked out from this many feeds, and at most this many are timed.
 _EXAMPLES = 8
 _TIMED_FEEDS = 64
+#: Work that measures many models uses this many feeds: fewer of large ones, or of a large model's.
+_LEAST_FEEDS, _MOST_FEEDS = 8, 64
+_INPUT_VALUES, _WEIGHT_BYTES = 2**22, 2**33
 
 
 @dataclass(frozen=True)
@@ -108,6 +111,16 @@ class Baseline:
         graph, providers = self.graph, self.conditions.providers
         opened = partial(self._float_runners, "reference", partial(reference, graph, providers))
         return Evaluator(samples, opened, self.conditions.state)
+
+    def affordable(self, feeds: Iterable[int] = ()) -> Samples:
+        """Return as many of these feeds, or of all, as many measurements in a row can afford."""
+        values = sum(array.size for array in self.samples[0].values())
+        count = min(_INPUT_VALUES // max(values, 1), _WEIGHT_BYTES // max(self.graph.nbytes, 1))
+        count = int(np.clip(count, _LEAST_FEEDS, _MOST_FEEDS))
+        order = list(feeds or range(len(self.samples)))
+        if not self.conditions.state:  # a stream must stay in order
+            order = np.random.default_rng(0).permutation(order).tolist()
+        return self.samples.subset(sorted(order[:count]))
 
     def _examples(self) -> list[Example]:
         return self.evaluator.examples(_EXAMPLES)

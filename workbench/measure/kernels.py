@@ -9,9 +9,10 @@ from workbench.graph.graph import Graph, Node
 from workbench.graph.operators import CLAMPS, GATED, QDQ, WEIGHTED
 from workbench.graph.patterns import skip_operand, source
 from workbench.passes.base import BasePass
-from workbench.pipeline import Applied
-from workbench.plan.plan import Form, Plan
-from workbench.targets.base import Kernel
+from workbench.pipeline import PassRecord
+from workbench.plan.form import INTEGER
+from workbench.plan.plan import Plan
+from workbench.targets.base import KernelRun
 
 _CONVERSIONS = QDQ | {"Reorder", "ReorderInput", "ReorderOutput", "Transpose"}
 _COLUMNS = ["node", "kernel", "integer", "ms", "reason", "op", "serves"]
@@ -20,15 +21,15 @@ _LAYER = re.compile("ConvTranspose|Conv(?!ert)|Gemm|MatMul")
 
 
 def kernel_table(
-    kernels: Iterable[Kernel], plan: Plan, steps: Sequence[Applied], off: Sequence[BasePass]
+    kernels: Iterable[KernelRun], plan: Plan, records: Sequence[PassRecord], off: Sequence[BasePass]
 ) -> pd.DataFrame:
     """Return the kernels with each one's float operator, and its reason for being float."""
     graph, rows = plan.graph, []
     decided = {
-        change.node: f"{step.source.name}: {change.reason}"
-        for step in steps
-        if step.source.stage == "place"
-        for change in step.changes
+        change.node: f"{record.by.name}: {change.reason}"
+        for record in records
+        if record.by.stage == "place"
+        for change in record.changes
         if change.action != "quantized" and change.reason != "it is quantized already"
     }
     for kernel in kernels:
@@ -47,7 +48,7 @@ def kernel_table(
     return pd.DataFrame(rows, columns=_COLUMNS)
 
 
-def file_kernel_table(kernels: Iterable[Kernel], graph: Graph) -> pd.DataFrame:
+def file_kernel_table(kernels: Iterable[KernelRun], graph: Graph) -> pd.DataFrame:
     """Return the kernels of a file that came with no plan, and so with few reasons."""
     rows = []
     for kernel in kernels:
@@ -65,7 +66,7 @@ def file_kernel_table(kernels: Iterable[Kernel], graph: Graph) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=_COLUMNS)
 
 
-def _row(kernel: Kernel, op: str) -> tuple[object, ...]:
+def _row(kernel: KernelRun, op: str) -> tuple[object, ...]:
     """A kernel that only serves a node is not that node's, so that a node's name finds its own."""
     node, op = ("", "") if kernel.reason.startswith(_ASSISTING) else (kernel.node, op)
     return node, kernel.kernel, kernel.integer, kernel.ms, kernel.reason, op, kernel.node
@@ -82,8 +83,8 @@ def _why_float(
     plan: Plan, node: Node, kernel: str, decided: str | None, off: Sequence[BasePass]
 ) -> str:
     form = plan.forms.get(node.name)
-    if form is Form.ROWS:
-        return "it dequantizes the rows that were gathered"
+    if form and form.why_float:
+        return form.why_float
     if kernel in ("Mul", "Sum", "Transpose") and kernel != node.op and node.op not in GATED:
         jobs = {
             "Mul": "rescales channels",
@@ -91,7 +92,7 @@ def _why_float(
             "Transpose": "changes the layout",
         }
         return f"it {jobs[kernel]}"
-    if form is Form.INTEGER or (form and node.op in plan.rules.kernels):
+    if form is INTEGER or (form and node.op in plan.table.kernels):
         return decided or _why_unfused(plan, node)
     if decided:
         return decided
@@ -105,10 +106,8 @@ def _why_float(
 
 def _why_unfused(plan: Plan, node: Node) -> str:
     pairs = plan.input_quantizers(node) + plan.pairs_after(node)
-    if any(pair.bits > 8 for pair in pairs):
-        return "there is no kernel for 16-bit activations"
-    if not plan.rules.symmetric and any(q.grid and q.grid.dtype.kind == "i" for q in pairs):
-        return "its activations are int8, and the integer kernel needs uint8"
-    if node.op in plan.rules.need_output_pair and not plan.pairs_after(node):
+    if reason := plan.table.refusal_of(pair.format for pair in pairs):
+        return reason
+    if plan.needs_output_pair(node) and not plan.pairs_after(node):
         return "the integer kernel needs a pair on its output"
     return "it has its pairs, but the runtime has no integer kernel for it"

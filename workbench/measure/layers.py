@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from workbench.formats.grid import Grid, by_channel
+from workbench.formats.grid import Grid
+from workbench.graph.arrays import by_channel
 from workbench.graph.graph import Array, Edge
 from workbench.graph.layer import Layer
 from workbench.graph.patterns import channel_axes, relevant_bounds
-from workbench.lowering.emitter import Counterpart
+from workbench.lowering.lowered import Counterpart
 from workbench.measure.intervals import decibels
 from workbench.measure.outputs.masks import masked
 from workbench.measure.snapshot import Snapshot
@@ -38,7 +39,7 @@ def layer_table(snapshot: Snapshot, feeds: Sequence[Feed]) -> pd.DataFrame:
 
     `local_sqnr` is of the float values put through the tensor's own pair, and splits into
     `clipping_sqnr` and `rounding_sqnr`. `cumulative_sqnr` is of its values in the quantized model,
-    run in ONNX Runtime. `weight_sqnr` is of the worst weight that multiplies it.
+    run by `Target.probe`. `weight_sqnr` is of the worst weight that multiplies it.
     """
     graph, lowered, numbers = snapshot.plan.graph, snapshot.lowered, snapshot.numbers
     axes, gauges = channel_axes(graph), dict[str, _Gauge]()
@@ -53,7 +54,7 @@ def layer_table(snapshot: Snapshot, feeds: Sequence[Feed]) -> pd.DataFrame:
         return pd.DataFrame(columns=COLUMNS)
     twins = {gauge.twin.tensor for gauge in gauges.values()} & lowered.graph.position.keys()
     exact = Probe(with_fixed_noise(graph), gauges)
-    rounded = Probe(with_fixed_noise(lowered.graph), sorted(twins))
+    rounded = snapshot.target.probe(with_fixed_noise(lowered.graph), sorted(twins))
 
     def observe(feed: Feed) -> list[tuple[str, Array]]:
         wanted, got, sums = exact(feed), rounded(feed), []

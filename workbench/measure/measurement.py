@@ -14,7 +14,7 @@ from workbench.measure.baseline import Baseline, typed
 from workbench.measure.latency import Latency, latency_stages
 from workbench.measure.verdict import Verdict, harms, judge
 from workbench.memo import cached_property
-from workbench.targets.base import Kernel, Runner, Target
+from workbench.targets.base import KernelRun, Runner, Target
 
 _WORST_SAMPLES = 24
 _PROFILED_FEEDS = 16
@@ -135,7 +135,7 @@ class Measurement(ABC):
             yield estimate
 
     def time(self, seconds: float = 1.0) -> Iterator[Latency]:
-        """Time the model afresh."""
+        """Time the model again."""
         feeds, graphs = self.baseline.timed_feeds, (self.baseline.graph, self.prepared, self.graph)
         runners = [self.baseline.runner(self.target, each, timed=True) for each in graphs if each]
         return latency_stages(runners, feeds, seconds)
@@ -148,7 +148,7 @@ class Measurement(ABC):
         """The graph that the runtime really runs, if it gives that as ONNX."""
         return self.target.runtime_model(self.graph)
 
-    def _profile(self) -> list[Kernel]:
+    def _profile(self) -> list[KernelRun]:
         graph, baseline = self.graph, self.baseline
         feeds = [typed(feed, graph) for feed in baseline.timed_feeds[:_PROFILED_FEEDS]]
         return self.target.kernels(graph, feeds, baseline.conditions.threads)

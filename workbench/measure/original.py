@@ -37,7 +37,7 @@ _FLOAT32, _FLOAT16, _CODES = 40, 20, 10
 _RAISING = "Raising its opset"
 
 
-class Stage(NamedTuple):
+class Checkpoint(NamedTuple):
     """A graph, what made it from the one before, and whether the two must compute the same."""
 
     graph: Graph
@@ -98,21 +98,25 @@ class Original:
         if (actual := self._run(self.graph)) and not self._agree(named, actual, least):
             raise _changed("Converting it from Paddle", "Convert it with paddle2onnx yourself.")
 
-    def check(self, stages: Sequence[Stage] = ()) -> None:
-        """Refuse a model that loading, or any of these later stages, has changed."""
-        stages = [Stage(self.graph, "Reading it"), Stage(self.file.normalized, _RAISING), *stages]
-        last = stages[-1].graph
+    def check(self, checkpoints: Sequence[Checkpoint] = ()) -> None:
+        """Refuse a model that loading, or any of these later checkpoints, has changed."""
+        checkpoints = [
+            Checkpoint(self.graph, "Reading it"),
+            Checkpoint(self.file.normalized, _RAISING),
+            *checkpoints,
+        ]
+        last = checkpoints[-1].graph
         if self._expected is None or last in self._checked:
             return
         if not self._agree([self._expected], self._run(last, 1)):
             if not self._agree([self._expected], self._run(self.graph, 1)):
                 raise _changed("Reading it", "Pass it through onnx.inliner or an optimizer first.")
-            for before, after in pairwise(stages):
+            for before, after in pairwise(checkpoints):
                 if after.exact and after.graph is not before.graph:
-                    self._check_stage(before.graph, after)
+                    self._check_change(before.graph, after)
         self._checked.add(last)
 
-    def _check_stage(self, before: Graph, after: Stage) -> None:
+    def _check_change(self, before: Graph, after: Checkpoint) -> None:
         if (expected := self._run(before)) and not self._agree(expected, self._run(after.graph)):
             if after.cause == _RAISING:
                 raise _changed(_RAISING, "Export it with opset 21, in float32.")

@@ -16,11 +16,12 @@ from workbench.graph.graph import Array, Edge
 from workbench.graph.layer import Layer
 from workbench.graph.patterns import source
 from workbench.io.write import to_proto
-from workbench.lowering.emitter import Lowered, lower
+from workbench.lowering.lowered import Lowered
 from workbench.memo import Memo, cached_property
 from workbench.pipeline import Pipeline
 from workbench.plan.numbers import Numbers
 from workbench.plan.plan import Plan
+from workbench.targets.base import Target
 
 #: A channel is an outlier if its range is this many times the median channel's.
 OUTLIER_RATIO = 4
@@ -43,6 +44,7 @@ class Snapshot:
     """Everything that can be said of one plan without running it. Large things go in `recent`."""
 
     plan: Plan
+    target: Target
     pipeline: Pipeline
     recent: Memo
 
@@ -56,7 +58,7 @@ class Snapshot:
 
     @property
     def lowered(self) -> Lowered:
-        return self.recent((self.plan, "lowered"), lambda: lower(self.numbers))
+        return self.recent((self.plan, "lowered"), lambda: self.target.lower(self.numbers))
 
     @property
     def model(self) -> onnx.ModelProto:

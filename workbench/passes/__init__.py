@@ -1,4 +1,4 @@
-"""The passes, one to a file, and the pipeline that runs them."""
+"""The passes, one to a file."""
 
 from workbench.passes.base import BasePass
 from workbench.passes.place.compute_qdq import ComputeQdq

@@ -11,13 +11,19 @@ from workbench.graph.layer import Layer
 from workbench.graph.operators import MOVES
 from workbench.graph.patterns import following_clamp, operands, results, source
 from workbench.memo import cached_property
+from workbench.plan.adjustment import Adjustment
+from workbench.plan.form import FOLDED, ROUNDED, Form
+from workbench.plan.kernels import Kernel
 from workbench.plan.numbers import Numbers, Ranges
-from workbench.plan.plan import IMPORTER, Adjustment, Change, Form, Plan, Quantizer, Tables, kind_of
+from workbench.plan.plan import Change, Plan, PlanView
+from workbench.plan.quantizer import IMPORTER, Quantizer, kind_of
 
 PINNED = 'its imported quantizers are pinned; import_qdq with keep="placement" frees them'
 
+_NO_KERNEL = Kernel(output_pair=False, form=ROUNDED)
 
-class Draft(Tables):
+
+class Draft(PlanView):
     """The tables of a plan, open for one pass to edit. Every edit comes with its reason."""
 
     quantizers: dict[Edge, tuple[Quantizer, ...]]
@@ -27,7 +33,7 @@ class Draft(Tables):
     def __init__(
         self, plan: Plan, ranges: Ranges, owner: str, earlier: Sequence[Callable[..., None]] = ()
     ) -> None:
-        self.graph, self.rules, self.scopes = plan.graph, plan.rules, plan.scopes
+        self.graph, self.table, self.scopes = plan.graph, plan.table, plan.scopes
         self.quantizers = dict(plan.quantizers)
         self.adjustments = dict(plan.adjustments)
         self.forms = dict(plan.forms)
@@ -41,7 +47,7 @@ class Draft(Tables):
 
     def freeze(self) -> Plan:
         tables = self.quantizers, self.adjustments, self.forms
-        return Plan(self.graph, self.rules, *tables, self.scopes)
+        return Plan(self.graph, self.table, *tables, self.scopes)
 
     def nodes(self, *ops: str) -> list[Node]:
         """Return the nodes of these types, or all, in the scopes that may be quantized."""
@@ -71,18 +77,21 @@ class Draft(Tables):
         """Record that the pass looked at a node and chose to leave it."""
         self.note(node, "declined", reason)
 
-    def quantize(self, node: Node, reason: str, form: Form = Form.INTEGER) -> None:
-        """Give a node the pairs that its integer kernel needs."""
-        for index in operands(self.graph, node):
+    def quantize(self, node: Node, reason: str) -> None:
+        """Give a node the pairs that its integer kernel needs or, with none, round its inputs."""
+        kernel = self.kernel(node)
+        if kernel is None or kernel.refusal(self.graph, node):
+            kernel = _NO_KERNEL
+        for index in kernel.inputs(self.graph, node):
             self.add_pair(node.edge(index), node)
-        if node.op in self.rules.need_output_pair:
+        if kernel.output_pair:
             for tensor in results(self.graph, node):
                 for edge in self.value_edges(tensor):
                     self.add_pair(edge, node)
             if clamp := following_clamp(self.graph, node):
-                self.forms[clamp.name] = Form.FOLDED
+                self.forms[clamp.name] = FOLDED
                 reason += f"; the range of its output stands for the {clamp.op}"
-        self.forms[node.name] = form
+        self.forms[node.name] = kernel.form
         if node.op in MOVES:
             self.pass_scale_on(node)
         self.note(node, "quantized", reason)
@@ -95,13 +104,14 @@ class Draft(Tables):
     def _new_quantizer(self, edge: Edge) -> Quantizer:
         tensor = edge.tensor
         if tensor in self.graph.constants:
-            return Quantizer(tensor, kind_of(self.graph, edge), self._owner, tensor)
+            kind = kind_of(self.graph, edge)
+            return Quantizer(tensor, kind, self._owner, tensor, self.table.format_for(kind))
         if tensor not in self.graph.activations:
             raise WorkbenchError(f"{tensor!r} is no float activation, so it cannot be quantized.")
         if sibling := self.quantizer(tensor):
             return replace(sibling, owner=self._owner, serves=frozenset())
         self._groups[tensor].add(tensor)
-        return Quantizer(tensor, "activation", self._owner, tensor)
+        return Quantizer(tensor, "activation", self._owner, tensor, self.table.activations)
 
     def release(self, node: Node, reason: str) -> None:
         """Keep a node float, taking away the pairs that no other node needs."""
@@ -135,12 +145,10 @@ class Draft(Tables):
             self.quantizers[edge] = kept
 
     def update(self, where: str | Edge, **fields: Any) -> None:
-        """Set fields of the free quantizers on an edge, or on every edge of a tensor."""
+        """Set fields of the free quantizers on an edge or a tensor, or of their formats."""
         for edge in [where] if isinstance(where, Edge) else self.graph.edges(where):
             if pairs := self.quantizers.get(edge):
-                self.quantizers[edge] = tuple(
-                    q if q.pinned else replace(q, **fields) for q in pairs
-                )
+                self.quantizers[edge] = tuple(q if q.pinned else q.updated(**fields) for q in pairs)
 
     def adjust(self, node: Node, **fields: Any) -> None:
         """Set fields of a node's `Adjustment`."""
@@ -176,7 +184,7 @@ class Draft(Tables):
             self._groups[pair.group].discard(moved)
             self._groups[tensor].add(moved)
             self.update(moved, group=tensor)
-            moves = [n for n in self.graph.readers(moved) if n.op in MOVES and self.is_integer(n)]
+            moves = [n for n in self.graph.readers(moved) if n.op in MOVES and self.is_quantized(n)]
             pending += [result for move in moves for result in results(self.graph, move)]
 
     @cached_property

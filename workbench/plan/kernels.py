@@ -1,32 +1,98 @@
-"""What a plan needs to know about the runtime that it is made for."""
+"""What a plan knows of its target: a table of integer kernels."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
-import numpy as np
+from workbench.formats.format import Format
+from workbench.formats.grid import Grid
+from workbench.formats.integer import INT8
+from workbench.graph.graph import Array, Graph, Node
+from workbench.graph.layer import Layer
+from workbench.graph.patterns import operands, skip_operand
+from workbench.plan.form import INTEGER, Form
+from workbench.plan.quantizer import Kind
+
+#: Returns why a kernel cannot run a node, or None.
+Limit = Callable[[Graph, Node], str | None]
+
+#: Given the codes wanted for one column, its number, and all the codes so far, returns safe ones.
+CodeLimit = Callable[[Array, int, Array], Array]
 
 
 @dataclass(frozen=True)
-class Rules:
-    """Which operators have integer kernels, and which pairs and types those need."""
+class Kernel:
+    """How a target runs an operator in integers."""
 
-    #: Operators that run in integers once they have their pairs.
-    kernels: frozenset[str]
-    #: Operators whose kernel also needs a pair on its output.
-    need_output_pair: frozenset[str]
-    #: Whether activations are signed, with zero point 0. Otherwise they are unsigned.
-    symmetric: bool = False
-    #: Whether biases are stored as int32.
-    integer_bias: bool = True
-    #: Whether a residual Add takes a pair on its skip operand alone.
-    skip_only: bool = False
-    #: Whether a product loses its integer kernel by merging with a float Add or clamp after it.
-    fragile_products: bool = False
-    #: Whether a Mul by a constant costs nothing, because it joins the kernel before it.
-    free_scaling: bool = False
-    #: Activations that the kernel before them computes, so that its integers reach across them.
-    absorbed: frozenset[str] = frozenset()
-    #: Operators that hand their inputs' scale on, so that a pair to repeat it would only cost time.
-    hand_scale_on: frozenset[str] = frozenset()
+    #: Returns which of a node's inputs need a pair.
+    inputs: Callable[[Graph, Node], list[int]] = operands
+    #: Whether its result needs a pair too.
+    output_pair: bool = True
+    #: Whether its result is best left in float, so that integers do not reach across it.
+    float_result: bool = False
+    form: Form = INTEGER
+    limits: tuple[Limit, ...] = ()
 
-    def activation_type(self, bits: int) -> np.dtype[np.integer]:
-        return np.dtype(f"{'int' if self.symmetric else 'uint'}{bits}")
+    def refusal(self, graph: Graph, node: Node) -> str | None:
+        """Return why it cannot run this node, if it cannot."""
+        reasons = (limit(graph, node) for limit in self.limits)
+        return next(filter(None, reasons), None) or self.form.refusal(node)
+
+
+class Accumulator(ABC):
+    """The sums inside a layer's kernel, where large weights under large inputs can overflow."""
+
+    @abstractmethod
+    def exposes(self, layer: Layer, data: Format, weight: Format) -> bool:
+        """Tell whether a layer can overflow in these formats."""
+
+    @abstractmethod
+    def largest_inputs(self, layer: Layer, grid: Grid, peaks: Array | None) -> Array:
+        """Return the largest operand in each input channel, given its peak if that is known."""
+
+    @abstractmethod
+    def least_steps(self, layer: Layer, weight: Array, inputs: Array) -> Array:
+        """Return the least step for each output channel that is safe under those operands."""
+
+    @abstractmethod
+    def code_limit(self, layer: Layer, inputs: Array) -> CodeLimit:
+        """Return what keeps codes safe that are chosen one of `layer.columns` at a time."""
+
+
+@dataclass(frozen=True, eq=False)
+class KernelTable:
+    """Which kernel runs a node, in which formats and with which pairs, or why there is none."""
+
+    kernels: Mapping[str, Kernel]
+    activations: Format
+    weights: Format = INT8
+    #: None where biases stay float.
+    biases: Format | None = None
+    #: The kernel for an Add that ends a residual block, if it is not that of other Adds.
+    residual: Kernel | None = None
+    #: Operators that a layer's kernel computes on its own result, at no cost.
+    epilogue: frozenset[str] = frozenset()
+    #: None if no sum can overflow.
+    accumulator: Accumulator | None = None
+
+    def find(self, graph: Graph, node: Node) -> Kernel | None:
+        """Return the kernel for a node's operator, which may still refuse this node."""
+        if self.residual and skip_operand(graph, node) is not None:
+            return self.residual
+        return self.kernels.get(node.op)
+
+    def format_for(self, kind: Kind) -> Format:
+        return self.weights if kind == "weight" else self.activations
+
+    def refusal_of(self, activations: Iterable[Format]) -> str | None:
+        """Return why no kernel takes activations in these formats, if none does."""
+        wanted = self.activations
+        for given in sorted(activations, key=lambda each: -each.bits):
+            if given.bits != wanted.bits:
+                return f"there is no kernel for {given.bits}-bit activations"
+            if given.dtype != wanted.dtype:
+                return (
+                    f"its activations are {given.dtype}, "
+                    f"and the integer kernel needs {wanted.dtype}"
+                )
+        return None

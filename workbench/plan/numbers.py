@@ -2,19 +2,23 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
+from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
 
-from workbench.formats.grid import Grid, PerChannel, abs_max
+from workbench.formats.format import Format
+from workbench.formats.grid import Grid
+from workbench.formats.integer import INT32
 from workbench.graph.graph import Array, Edge, Node
 from workbench.graph.layer import Layer
 from workbench.memo import Memo, cached_property
-from workbench.plan import gates
-from workbench.plan.plan import Plan, Quantizer
+from workbench.plan.adjustment import PerChannel
+from workbench.plan.plan import Plan
+from workbench.plan.quantizer import Quantizer
 
-#: A bias takes at most this many steps, which leaves half of an int32 for the products.
-_BIAS_CODES = 2**30
+#: A bias takes at most this many steps, which leaves half of the sums' range for the products.
+_BIAS_CODES = INT32.levels // 4
 
 
 class Ranges(Protocol):
@@ -34,8 +38,8 @@ class Numbers:
     """Works out a plan's numbers on demand. Those of weights are shared between plans."""
 
     def __init__(self, plan: Plan, ranges: Ranges) -> None:
-        self.plan, self._ranges = plan, ranges
-        self._group_grids: dict[tuple[str, int], Grid] = {}
+        self.plan, self.memo, self._ranges = plan, ranges.memo, ranges
+        self._group_grids: dict[tuple[str, Format], Grid] = {}
         self._weight_grids: dict[tuple[Edge, Quantizer], Grid] = {}
 
     def grid(self, edge: Edge, quantizer: Quantizer | None = None) -> Grid:
@@ -44,14 +48,14 @@ class Numbers:
         if quantizer.grid is not None:
             return quantizer.grid
         if quantizer.kind == "activation":
-            return gates.fixed_grid(self.plan, edge.tensor) or self._group_grid(quantizer)
+            return self.plan.fixed_grid(edge.tensor) or self._group_grid(quantizer)
         if quantizer.kind == "weight":
             if (edge, quantizer) not in self._weight_grids:
                 self._weight_grids[edge, quantizer] = self._weight_grid(edge, quantizer)
             return self._weight_grids[edge, quantizer]
-        values, rules = self.constant(edge), self.plan.rules
+        values = self.constant(edge)
         low, high = float(values.min(initial=0)), float(values.max(initial=0))
-        return Grid.covering(low, high, rules.activation_type(quantizer.bits), rules.symmetric)
+        return Grid.covering(quantizer.format, low, high)
 
     def constant(self, edge: Edge) -> Array:
         """Return a constant as its reader uses it: rescaled or shifted, but still float."""
@@ -82,7 +86,7 @@ class Numbers:
                 values = outer.dequantize(outer.quantize(values))
             return grid.quantize(values)
 
-        return self._ranges.memo(("codes", self.identity(edge), *earlier, grid), compute)
+        return self.memo(("codes", self.identity(edge), *earlier, grid), compute)
 
     def spread(self, factor: PerChannel, tensor: str) -> Array:
         """Shape a factor so that it broadcasts along an activation's channels."""
@@ -107,19 +111,19 @@ class Numbers:
         return bias
 
     def bias_grid(self, layer: Layer) -> Grid | None:
-        """Return the int32 grid of a layer's bias, which is the product of its other two."""
+        """Return the grid of a layer's bias, which is the product of its other two."""
         step, bias = self._input_step(layer), self.bias(layer) if layer.regular else None
         if step is None or bias is None or layer.weight_edge not in self.plan.quantizers:
             return None
-        weight = self.grid(layer.weight_edge)
-        if not self.plan.rules.integer_bias or weight.axis not in (None, layer.channel_axis):
+        weight, format = self.grid(layer.weight_edge), self.plan.table.biases
+        if format is None or weight.format.block or weight.axis not in (None, layer.channel_axis):
             return None
         if weight.axis is None:
-            steps, axis = weight.step * step, None
+            grid = Grid.product(format, weight.step, step)
         else:
-            steps, axis = np.resize(weight.step, layer.outputs) * step, 0  # tiled over groups
-        fits = np.all(np.abs(bias) < steps * np.float64(np.iinfo(np.int32).max))
-        grid = Grid(np.asarray(steps), np.zeros(steps.shape, np.int32), axis)
+            tiled = np.resize(weight.step, layer.outputs)  # over a ConvTranspose's groups
+            grid = Grid.product(replace(format, axis=0), tiled, step)
+        fits = np.all(np.abs(bias) < grid.high)
         return grid if fits and not self._keeps_float_bias(layer, bias, grid) else None
 
     def _keeps_float_bias(self, layer: Layer, bias: Array, grid: Grid) -> bool:
@@ -138,11 +142,13 @@ class Numbers:
 
     def _weight_grid(self, edge: Edge, quantizer: Quantizer) -> Grid:
         node: Node = self.plan.graph.by_name[edge.reader]
-        axis, largest = quantizer.axis, 2 ** (quantizer.bits - 1) - 1
-        threshold = self._ranges.memo(
-            ("threshold", self.identity(edge), axis), lambda: abs_max(self.constant(edge), axis)
+        format = quantizer.format
+        threshold = self.memo(
+            ("threshold", self.identity(edge), format), lambda: format.peaks(self.constant(edge))
         )
-        step = np.where(threshold > 0, threshold, threshold.max() or 1.0) / np.float32(largest)
+        step = np.where(threshold > 0, threshold, threshold.max() or 1.0) / np.float32(
+            format.largest
+        )
 
         def at_least(least: Array) -> Array:
             """Widen each step to the most that any of the output channels that share it needs."""
@@ -156,14 +162,13 @@ class Numbers:
             if input_step is not None:
                 bias = np.abs(layer.bias) / (factor.values if factor else 1)
                 step = at_least(bias / (np.float64(input_step) * _BIAS_CODES))
-        return Grid.of(step, np.int8 if quantizer.bits <= 8 else np.int16, axis=axis)
+        return Grid.of(format, step)
 
     def _group_grid(self, quantizer: Quantizer) -> Grid:
-        key, rules = (quantizer.group, quantizer.bits), self.plan.rules
+        key = quantizer.group, quantizer.format
         if key not in self._group_grids:
             lows, highs = zip(*map(self._ranges.range, self._groups[quantizer.group]), strict=True)
-            dtype = rules.activation_type(quantizer.bits)
-            self._group_grids[key] = Grid.covering(min(lows), max(highs), dtype, rules.symmetric)
+            self._group_grids[key] = Grid.covering(quantizer.format, min(lows), max(highs))
         return self._group_grids[key]
 
     @cached_property

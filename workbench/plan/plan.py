@@ -4,107 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from enum import Enum
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from workbench.formats.grid import Grid, PerChannel
-from workbench.graph.graph import Array, Edge, Graph, Node
-from workbench.graph.layer import Layer
+from workbench.formats.grid import Grid
+from workbench.graph.graph import Edge, Graph, Node
 from workbench.graph.operators import CLAMPS, MOVES, SHAPE_READERS
 from workbench.graph.patterns import operands, results
-from workbench.plan.kernels import Rules
-
-Method = Literal["headroom", "minmax", "average", "percentile", "entropy", "mse"]
-Kind = Literal["activation", "weight", "constant"]
-
-#: The owner of the quantizers that came with the model.
-IMPORTER = "import_qdq"
-
-
-class RangeRule(NamedTuple):
-    """How an activation's range is chosen from its statistics."""
-
-    method: Method = "minmax"
-    percentile: float = 99.999
-
-
-@dataclass(frozen=True)
-class Quantizer:
-    """One Q/DQ pair on one edge.
-
-    A `weight` is signed and symmetric. A `constant`, such as an operand of Add, takes the type of
-    the activations that it meets.
-    """
-
-    tensor: str
-    kind: Kind
-    #: The pass that put it there.
-    owner: str
-    #: Quantizers of one group share a scale, which covers all their ranges.
-    group: str
-    bits: int = 8
-    axis: int | None = None
-    rule: RangeRule = field(default_factory=RangeRule)
-    #: It quantizes the tensor divided by this.
-    factor: PerChannel | None = None
-    #: The numbers of an imported quantizer, which no pass may change.
-    grid: Grid | None = None
-    #: The nodes whose kernels need it.
-    serves: frozenset[str] = frozenset()
-
-    @property
-    def pinned(self) -> bool:
-        return self.grid is not None
-
-
-def kind_of(graph: Graph, edge: Edge) -> Kind:
-    """Return the kind of quantizer that belongs on an edge."""
-    if edge.tensor not in graph.constants:
-        return "activation"
-    layer = Layer.of(graph, graph.by_name.get(edge.reader))
-    return "weight" if layer and edge == layer.weight_edge else "constant"
-
-
-@dataclass(frozen=True, eq=False)
-class Codes:
-    """A weight's codes, chosen by something better than rounding to nearest."""
-
-    values: Array
-    grid: Grid
-
-
-@dataclass(frozen=True)
-class Adjustment:
-    """Changes to a node's constants.
-
-    The node reads some inputs, by index, divided by `input_factors`, and gives its output divided
-    by `output_factor`. A weight absorbs both; any other node merely carries the factor through.
-    """
-
-    input_factors: tuple[tuple[int, PerChannel], ...] = ()
-    output_factor: PerChannel | None = None
-    #: The least step for each channel of the weight, and the input codes that this is safe for.
-    min_step: PerChannel | None = None
-    largest_inputs: PerChannel | None = None
-    codes: Codes | None = None
-    #: Added to the bias.
-    shift: PerChannel | None = None
-
-
-class Form(Enum):
-    """How a node is lowered, if not simply in float."""
-
-    INTEGER = "integer"
-    #: Its inputs have pairs, but the target has no integer kernel for it.
-    ROUNDED = "rounded"
-    #: A Relu or Clip that the range of the pair after it replaces.
-    FOLDED = "folded"
-    #: A HardSigmoid that costs nothing: the codes of its input, read with step 1/255.
-    GATE = "gate"
-    #: A hard-swish or SiLU as an integer gate and an integer Mul.
-    GATED = "gated"
-    #: A Gather that picks codes and their steps, and dequantizes only those rows.
-    ROWS = "rows"
+from workbench.plan.adjustment import Adjustment, PerChannel
+from workbench.plan.form import Form
+from workbench.plan.kernels import Kernel, KernelTable
+from workbench.plan.quantizer import Quantizer
 
 
 class Change(NamedTuple):
@@ -118,11 +27,11 @@ class Change(NamedTuple):
 _UNCHANGED = Adjustment()
 
 
-class Tables:
+class PlanView:
     """Questions that a plan answers, whether it is frozen or being edited."""
 
     graph: Graph
-    rules: Rules
+    table: KernelTable
     quantizers: Mapping[Edge, tuple[Quantizer, ...]]
     adjustments: Mapping[str, Adjustment]
     forms: Mapping[str, Form]
@@ -142,8 +51,28 @@ class Tables:
     def adjustment(self, node: Node) -> Adjustment:
         return self.adjustments.get(node.name, _UNCHANGED)
 
-    def is_integer(self, node: Node | None) -> bool:
+    def is_quantized(self, node: Node | None) -> bool:
+        """Tell whether a node has been given pairs of its own, whatever it computes in."""
         return node is not None and node.name in self.forms
+
+    def is_integer(self, node: Node | None) -> bool:
+        """Tell whether a node's work is planned in integers."""
+        return node is not None and node.name in self.forms and self.forms[node.name].integer
+
+    def kernel(self, node: Node) -> Kernel | None:
+        """Return the target's integer kernel for a node's operator."""
+        return self.table.find(self.graph, node)
+
+    def needs_output_pair(self, node: Node) -> bool:
+        kernel = self.kernel(node)
+        return kernel is not None and kernel.output_pair
+
+    def fixed_grid(self, tensor: str) -> Grid | None:
+        """Return the grid that the form of its producer or its reader gives a tensor."""
+        producer, reader = self.graph.producer(tensor), self.graph.sole_reader(tensor)
+        made = producer and (form := self.forms.get(producer.name)) and form.output_grid(producer)
+        read = reader and (form := self.forms.get(reader.name)) and form.input_grid(reader)
+        return made or read or None
 
     def carried_factor(self, tensor: str) -> PerChannel | None:
         """Return what a tensor is divided by as it leaves its producer."""
@@ -198,11 +127,11 @@ class Tables:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Plan(Tables):
+class Plan(PlanView):
     """A float graph with its quantizers, changes to constants, and forms. Never edited."""
 
     graph: Graph
-    rules: Rules
+    table: KernelTable
     quantizers: Mapping[Edge, tuple[Quantizer, ...]] = field(default_factory=dict)
     adjustments: Mapping[str, Adjustment] = field(default_factory=dict)
     forms: Mapping[str, Form] = field(default_factory=dict)

@@ -6,13 +6,15 @@ from dataclasses import replace
 from workbench.graph.graph import Array, Edge, Graph, Node
 from workbench.graph.operators import QDQ
 from workbench.io.inference import with_inferred_types
-from workbench.plan.plan import Change, Form, Plan, Quantizer, Tables, kind_of
+from workbench.plan.form import Form
+from workbench.plan.plan import Change, Plan, PlanView
+from workbench.plan.quantizer import Quantizer, kind_of
 
 #: The least and greatest value of a graph's tensor, unless calibration never reaches it.
 Extremes = Callable[[Graph, str], tuple[float, float] | None]
 
 
-class Rewrite(Tables):
+class Rewrite(PlanView):
     """Collects edits to a graph. `graph` stays as the pass found it until they are all applied.
 
     Imported quantizers stay with the input of the node that they were on.
@@ -26,7 +28,7 @@ class Rewrite(Tables):
     ) -> None:
         self.changes: list[Change] = []
         self.warnings: list[str] = []
-        self.rules, self.adjustments = plan.rules, plan.adjustments
+        self.table, self.adjustments = plan.table, plan.adjustments
         #: The float original of a quantized model, if the user gave one.
         self.reference = reference
         #: None if there is no calibration data.
@@ -94,12 +96,17 @@ class Rewrite(Tables):
         for (_, reader, index), pairs in self.quantizers.items():
             if node := graph.by_name.get(reader):
                 edge = node.edge(index)
-                tensor, kind = edge.tensor, kind_of(graph, edge)
-                quantizers[edge] = tuple(
-                    replace(pair, tensor=tensor, group=tensor, kind=kind) for pair in pairs
-                )
+                quantizers[edge] = tuple(self._moved(pair, graph, edge) for pair in pairs)
         forms = {name: form for name, form in self.forms.items() if name in graph.by_name}
-        return Plan(graph, self.rules, quantizers, self.adjustments, forms)
+        return Plan(graph, self.table, quantizers, self.adjustments, forms)
+
+    def _moved(self, pair: Quantizer, graph: Graph, edge: Edge) -> Quantizer:
+        """Unless it is pinned, a pair has the target's format for its edge, in its own width."""
+        kind = kind_of(graph, edge)
+        format = (
+            pair.format if pair.pinned else replace(self.table.format_for(kind), bits=pair.bits)
+        )
+        return replace(pair, tensor=edge.tensor, group=edge.tensor, kind=kind, format=format)
 
     def _rewritten(self) -> Graph:
         nodes = [n for old in self.graph.nodes for n in self._replacements.get(old.name, (old,))]

@@ -25,10 +25,10 @@ def subject(result: Result | Compared) -> Iterator[tuple[str, str]]:
         yield "Original", _model(result.original)
         yield "Other model", _model(result.other)
     else:
-        yield "Model", _model(result.setting.model)
-        if result.setting.reference:
-            yield "Reference", _model(result.setting.reference)
-        yield "Calibration data", _data(result.bench.calibration)
+        yield "Model", _model(result.project.model)
+        if result.project.reference:
+            yield "Reference", _model(result.project.reference)
+        yield "Calibration data", _data(result.project.calibration)
     same = result.on_calibration_data
     yield "Evaluation data", "the calibration data" if same else _data(result.baseline.evaluation)
     if isinstance(result, Result) and result.search:

@@ -2,21 +2,30 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import ClassVar, NamedTuple
 
 import onnx
 
+from workbench.calibration.statistics import Statistics
+from workbench.errors import WorkbenchError
 from workbench.graph.graph import Array, Graph
-from workbench.plan.kernels import Rules
+from workbench.lowering.emitter import emit
+from workbench.lowering.lowered import Lowered
+from workbench.plan.kernels import KernelTable
+from workbench.plan.numbers import Numbers
+from workbench.plan.plan import Plan
+from workbench.runtime.probe import Probe
+from workbench.targets.fences import float_fences
 
 #: Runs a model on a feed, from any thread, and gives its outputs by name.
 Runner = Callable[[Mapping[str, Array]], dict[str, Array]]
 Feeds = Sequence[Mapping[str, Array]]
 
 
-class Kernel(NamedTuple):
+class KernelRun(NamedTuple):
     """Something that a runtime really runs, on behalf of a node of the graph."""
 
     node: str
@@ -29,27 +38,47 @@ class Kernel(NamedTuple):
 
 
 class Target(ABC):
-    """A runtime: its placement rules, how a model runs there, and what kernels it chose."""
+    """A runtime: its table of kernels, its legalizer, and how a model runs there."""
 
     name: ClassVar[str]
     title: ClassVar[str]
-    rules: ClassVar[Rules]
+    table: ClassVar[KernelTable]
     #: Passes that are on by default, but not for this target.
     disabled: ClassVar[frozenset[str]] = frozenset()
     #: Whether another runtime stands in for it. Accuracy is then labelled so, and nothing is timed.
     simulated: ClassVar[bool] = False
+
+    def lower(self, numbers: Numbers) -> Lowered:
+        """Write out a plan that was made with this target's table."""
+        return self.legalize(emit(numbers), numbers.plan)
+
+    def legalize(self, lowered: Lowered, plan: Plan) -> Lowered:
+        """Rewrite a lowered graph, with the same values, so that it runs here as planned."""
+        return lowered.edited(float_fences(plan))
 
     @abstractmethod
     def open(self, graph: Graph, threads: int = 1) -> Runner:
         """Load a model in the runtime."""
 
     @abstractmethod
-    def kernels(self, graph: Graph, feeds: Feeds, threads: int) -> list[Kernel]:
+    def kernels(self, graph: Graph, feeds: Feeds, threads: int) -> list[KernelRun]:
         """Run a model on some feeds, and return its kernels in order, with their mean times."""
+
+    def probe(self, graph: Graph, tensors: Iterable[str]) -> Probe:
+        """Open a model to see these tensors: by default, with every operator run as written."""
+        return Probe(graph, tensors, optimize=False)
 
     def runtime_model(self, graph: Graph) -> onnx.ModelProto | None:
         """Return the graph that really runs, if the runtime gives it as ONNX."""
         return None
+
+    def save_calibration_cache(
+        self, plan: Plan, statistics: Statistics, cache: Path, model: Path
+    ) -> None:
+        """Write a plan's steps for a runtime that quantizes by itself, and their float model."""
+        raise WorkbenchError(
+            f'{self.title} has no calibration cache. That needs a recipe with target="tensorrt".'
+        )
 
 
 def numbered(graph: Graph) -> Graph:

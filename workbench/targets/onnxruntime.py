@@ -3,7 +3,8 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +12,24 @@ import numpy as np
 import onnx
 
 from workbench.files import temporary_folder
-from workbench.graph.graph import Graph
-from workbench.graph.operators import ELEMENTWISE, MOVES, POOLS, WEIGHTED
-from workbench.plan.kernels import Rules
+from workbench.formats.integer import INT32, UINT8
+from workbench.graph.graph import Graph, Node
+from workbench.graph.layer import Layer
+from workbench.graph.operators import CLAMPS, ELEMENTWISE, GATED, MOVES, POOLS
+from workbench.lowering.builder import QdqBuilder
+from workbench.lowering.gate import GATE
+from workbench.lowering.gated import GATE_AND_MUL
+from workbench.lowering.lowered import Lowered
+from workbench.plan.kernels import Kernel, KernelTable
+from workbench.plan.plan import Plan
 from workbench.progress import track
+from workbench.runtime.probe import Probe
 from workbench.runtime.session import Session
-from workbench.targets.base import Feeds, Kernel, Runner, Target, numbered, numbers_in
+from workbench.targets import limits
+from workbench.targets.base import Feeds, KernelRun, Runner, Target, numbered, numbers_in
+from workbench.targets.fences import fence_before, float_fences
+from workbench.targets.x86 import PAIR_SUMS
 
-_KERNELS = WEIGHTED | POOLS | ELEMENTWISE | MOVES | {"Softmax", "Where"}
 _INTEGER = re.compile(r"QLinear.*|QGemm|QAttention|.*Integer.*|DynamicQuantize(MatMul|LSTM)")
 _ON_CODES = MOVES | {"Concat", "NhwcMaxPool"}
 _PROFILED_RUNS = 9
@@ -34,21 +45,40 @@ class OnnxRuntime(Target):
 
     name = "onnxruntime"
     title = "ONNX Runtime CPU"
-    rules = Rules(
-        _KERNELS,
-        need_output_pair=_KERNELS - {"ConvTranspose", "Gemm", "MatMul"},
-        fragile_products=True,
+    table = KernelTable(
+        {
+            **dict.fromkeys(POOLS | ELEMENTWISE | MOVES | {"Conv", "Softmax", "Where"}, Kernel()),
+            **dict.fromkeys(("ConvTranspose", "Gemm"), Kernel(output_pair=False)),
+            "MatMul": Kernel(output_pair=False, float_result=True),
+            "AveragePool": Kernel(limits=(limits.unusual_window,)),
+            "MaxPool": Kernel(limits=(limits.gives_indices,)),
+            "Resize": Kernel(limits=(limits.interpolates,)),
+            "HardSigmoid": Kernel(form=GATE),
+            **dict.fromkeys(GATED, Kernel(form=GATE_AND_MUL, limits=(limits.pooled,))),
+        },
+        activations=UINT8,
+        biases=INT32,
+        accumulator=PAIR_SUMS,
     )
+
+    def legalize(self, lowered: Lowered, plan: Plan) -> Lowered:
+        """It merges a product with the Add or clamp after it, into float, but never with a Sum."""
+        merging = (node for node in plan.graph.nodes if _would_merge(plan, node))
+        edits = {node.name: _as_sum if node.op == "Add" else fence_before for node in merging}
+        return lowered.edited(edits | float_fences(plan))
 
     def open(self, graph: Graph, threads: int = 1) -> Runner:
         return Session(graph, threads=threads)
+
+    def probe(self, graph: Graph, tensors: Iterable[str]) -> Probe:
+        return Probe(graph, tensors)
 
     def runtime_model(self, graph: Graph) -> onnx.ModelProto:
         with temporary_folder() as folder:
             Session(graph, optimized_model_filepath=(path := str(Path(folder, "optimized.onnx"))))
             return onnx.load(path, load_external_data=False)
 
-    def kernels(self, graph: Graph, feeds: Feeds, threads: int) -> list[Kernel]:
+    def kernels(self, graph: Graph, feeds: Feeds, threads: int) -> list[KernelRun]:
         runs = list(feeds) * -(-_PROFILED_RUNS // len(feeds))
         with temporary_folder() as folder:
             session = Session(
@@ -80,8 +110,29 @@ class OnnxRuntime(Target):
             integer = moves_codes or bool(_INTEGER.fullmatch(node.op_type))
             levels = [each.i for each in node.attribute if each.name == "accuracy_level"]
             integer |= levels == [_ROUNDS_TO_INT8]
-            kernels.append(Kernel(origin, node.op_type, integer, times.get(key, np.nan)))
+            kernels.append(KernelRun(origin, node.op_type, integer, times.get(key, np.nan)))
         return kernels
+
+
+def _would_merge(plan: Plan, node: Node) -> bool:
+    """A clamp does unless a pair follows at once. The Add of a bias does if shapes are fixed."""
+    graph = plan.graph
+    if (node.op != "Add" and node.op not in CLAMPS) or plan.input_quantizers(node):
+        return False
+    layers = (Layer.of(graph, graph.producer(tensor)) for tensor in node.inputs)
+    product = next((each for each in layers if each and each.node.op in ("Gemm", "MatMul")), None)
+    weight = product and plan.quantizer(product.weight_edge)
+    if not product or not weight or weight.pinned:
+        return False
+    if node.op == "Add":
+        shape = graph.shape(node.output) or (None,)
+        return product.node.op == "MatMul" and all(isinstance(dim, int) for dim in shape)
+    after = map(plan.quantizer, plan.value_edges(node.output))
+    return not all(pair and pair.factor == plan.carried_factor(node.output) for pair in after)
+
+
+def _as_sum(build: QdqBuilder, add: Node) -> None:
+    build.append(replace(add, op="Sum"))
 
 
 def _kernel_times(events: list[dict[str, Any]], runs: int) -> dict[str, float]:

@@ -10,14 +10,20 @@ from typing import Any
 
 from workbench.errors import WorkbenchError
 from workbench.files import temporary_folder
+from workbench.formats.integer import UINT8
 from workbench.graph.graph import Array, Graph
 from workbench.graph.operators import CLAMPS, GATED, MOVES, POOLS, QDQ, WEIGHTED
+from workbench.graph.patterns import operands
 from workbench.io.write import write
-from workbench.plan.kernels import Rules
+from workbench.lowering.lowered import Lowered
+from workbench.plan.kernels import Kernel, KernelTable
+from workbench.plan.plan import Plan
 from workbench.progress import track
-from workbench.targets.base import Feeds, Kernel, Runner, Target, numbered, numbers_in
+from workbench.targets import limits
+from workbench.targets.base import Feeds, KernelRun, Runner, Target, numbered, numbers_in
+from workbench.targets.x86 import PAIR_SUMS
 
-_ON_CODES = MOVES | {"Concat"}
+_OTHER_POST_OPS = {"Gelu", "HardSigmoid", "LeakyRelu", "Mul", "PRelu", "Sigmoid", "Tanh"}
 _PROFILED_RUNS = 15
 _CONVERSIONS = frozenset({"Convert", "FakeQuantize", "Reorder"})
 _NO_WORK = frozenset({"Input", "Output", "Reshape"})
@@ -36,19 +42,29 @@ class OpenVino(Target):
 
     name = "openvino"
     title = "OpenVINO CPU"
-    rules = Rules(
-        WEIGHTED | POOLS | _ON_CODES,
-        need_output_pair=_ON_CODES,
-        integer_bias=False,
-        free_scaling=True,
-        absorbed=CLAMPS | GATED | {"Gelu", "HardSigmoid", "LeakyRelu", "PRelu", "Sigmoid", "Tanh"},
-        hand_scale_on=frozenset({"Concat", "Resize"}),
+    table = KernelTable(
+        {
+            **dict.fromkeys(WEIGHTED | POOLS, Kernel(output_pair=False)),
+            **dict.fromkeys(MOVES | {"Concat"}, Kernel()),
+            "MatMul": Kernel(output_pair=False, float_result=True),
+            "AveragePool": Kernel(output_pair=False, limits=(limits.unusual_window,)),
+            "MaxPool": Kernel(limits=(limits.gives_indices,)),
+            "Resize": Kernel(limits=(limits.interpolates,)),
+        },
+        activations=UINT8,
+        epilogue=CLAMPS | GATED | _OTHER_POST_OPS,
+        accumulator=PAIR_SUMS,
     )
+
+    def legalize(self, lowered: Lowered, plan: Plan) -> Lowered:
+        """It hands a scale on through a Concat or Resize, where a pair would only cost time."""
+        lowered = super().legalize(lowered, plan)
+        return lowered.bypassed(dict(_repeated_pairs(lowered.graph, plan)))
 
     def open(self, graph: Graph, threads: int = 1) -> Runner:
         return _Compiled(graph, threads)
 
-    def kernels(self, graph: Graph, feeds: Feeds, threads: int) -> list[Kernel]:
+    def kernels(self, graph: Graph, feeds: Feeds, threads: int) -> list[KernelRun]:
         run = _Compiled(numbered(graph), threads, profile=True)
         run(feeds[0])
         first = _mean_times(run.model.get_runtime_model())
@@ -60,6 +76,21 @@ class OpenVino(Target):
             for name, mean in _mean_times(ran).items()
         }
         return list(_kernels(ran, graph, times))
+
+
+def _repeated_pairs(graph: Graph, plan: Plan) -> Iterator[tuple[str, str]]:
+    """Yield the result of each pair whose input is on its grid already, with that input."""
+    for planned in plan.graph.nodes:
+        if planned.op not in ("Concat", "Resize") or not plan.is_integer(planned):
+            continue
+        node, pair = graph.by_name[planned.name], plan.quantizer(planned.output)
+        makers = [graph.producer(node.inputs[i]) for i in operands(plan.graph, planned)]
+        grids = {m.inputs[1:] if m and m.op == "DequantizeLinear" else () for m in makers}
+        for quantize in graph.readers(node.output) if pair and not pair.pinned else ():
+            if quantize.op == "QuantizeLinear" and grids == {quantize.inputs[1:]}:
+                for read in graph.readers(quantize.output):
+                    if read.inputs[1:] == quantize.inputs[1:] and not graph.is_output(read.output):
+                        yield read.output, node.output
 
 
 class _Compiled:
@@ -126,7 +157,7 @@ def _mean_times(ran: Any) -> dict[str, float]:
     return {name: float(text.replace("not_executed", "0")) / 1000 for name, text in texts.items()}
 
 
-def _kernels(ran: Any, graph: Graph, times: Mapping[str, float]) -> Iterator[Kernel]:
+def _kernels(ran: Any, graph: Graph, times: Mapping[str, float]) -> Iterator[KernelRun]:
     """Yield what ran, each on behalf of the layer, or else of the first node, that it took in."""
     origins: dict[str, str] = {}  # of everything that depends on the feed
     in_integers: set[str] = set()
@@ -150,7 +181,7 @@ def _kernels(ran: Any, graph: Graph, times: Mapping[str, float]) -> Iterator[Ker
         elif kind not in _IN_FLOAT and _fact(operation, "primitiveType").lower().endswith("_i8"):
             integer = True
             in_integers.add(node.name)
-        yield Kernel(origins[name], kind, integer, times[name], reason)
+        yield KernelRun(origins[name], kind, integer, times[name], reason)
 
 
 TARGET = OpenVino()

@@ -1,46 +1,65 @@
-"""How x86 CPUs without VNNI multiply: two neighbouring products are summed in 16 bits."""
+"""How x86 CPUs without VNNI multiply: two neighbouring products are summed in 16 bits.
+
+The kernel's operands are unsigned input codes `a` and signed weight codes `w`, in the order of
+`Layer.columns`. So `|a₀ w₀ + a₁ w₁| ≤ LIMIT` must hold.
+"""
 
 import numpy as np
 
-from workbench.calibration.statistics import Statistics
+from workbench.formats.format import Format
+from workbench.formats.grid import Grid
+from workbench.formats.integer import INT8, UINT8, Integer
 from workbench.graph.graph import Array
 from workbench.graph.layer import Layer
-from workbench.plan.numbers import Numbers
+from workbench.plan.kernels import Accumulator, CodeLimit
 
-LIMIT = np.iinfo(np.int16).max
-
-
-def is_exposed(numbers: Numbers, layer: Layer) -> bool:
-    """Tell whether a layer runs in a kernel that sums in pairs. Depthwise kernels do not."""
-    if layer.depthwise or layer.data_edge not in numbers.plan.quantizers:
-        return False
-    grid = numbers.grid(layer.data_edge)
-    return grid.dtype.itemsize == 1 and grid.axis is None
+LIMIT = Integer(bits=16).largest
 
 
-def largest_inputs(
-    numbers: Numbers, statistics: Statistics, layer: Layer, headroom: float
-) -> Array:
-    """Return the largest unsigned code to expect in each input channel."""
-    grid, pair = numbers.grid(layer.data_edge), numbers.plan.quantizers[layer.data_edge][-1]
-    summary = statistics.channels_of(layer)
-    if summary is None:
-        return np.full(layer.inputs, 255, np.float32)
-    high = np.maximum(summary.high, 0) / (pair.factor.values if pair.factor else 1)
-    zero = int(grid.zero_point) - np.iinfo(grid.dtype).min
-    return np.minimum(np.ceil(zero + headroom * high / grid.step), 255).astype(np.float32)
+class PairSums(Accumulator):
+    def exposes(self, layer: Layer, data: Format, weight: Format) -> bool:
+        """Depthwise kernels do not sum in pairs, and other formats have no integer kernel."""
+        in_bytes = data.dtype in (UINT8.dtype, INT8.dtype) and weight.dtype == INT8.dtype
+        return in_bytes and data.axis is None and not weight.block and not layer.depthwise
+
+    def largest_inputs(self, layer: Layer, grid: Grid, peaks: Array | None) -> Array:
+        if peaks is None:
+            return np.full(layer.inputs, UINT8.largest, np.float32)
+        codes = np.ceil(unsigned_zero(grid) + peaks / grid.step)
+        return np.minimum(codes, UINT8.largest).astype(np.float32)
+
+    def least_steps(self, layer: Layer, weight: Array, inputs: Array) -> Array:
+        products = layer.blocks(weight) * layer.per_input(inputs)
+        if _pairs_vary(layer):
+            flat = layer.columns(products)[..., None]
+            sums = flat[:, :, :-1] + flat[:, :, 1:]
+        else:
+            sums = products[:, :, 0::2] + products[:, :, 1::2]
+        largest = np.abs(sums, out=sums).max(axis=(2, 3), initial=0).ravel()
+        return np.asarray(largest / np.float32(LIMIT - UINT8.largest))  # codes round up by half
+
+    def code_limit(self, layer: Layer, inputs: Array) -> CodeLimit:
+        largest, varies = layer.per_column(inputs), _pairs_vary(layer)
+
+        def limit(code: Array, column: int, codes: Array) -> Array:
+            for partner in (column - 1, column + 1) if varies else (column ^ 1,):
+                if 0 <= partner < largest.shape[1]:
+                    used = largest[:, partner, None] * codes[:, partner]
+                    own = np.maximum(largest[:, column, None], 1)
+                    code = code.clip(np.ceil((-LIMIT - used) / own), (LIMIT - used) // own)
+            return code
+
+        return limit
 
 
-def in_kernel_order(blocks: Array) -> Array:
-    """Flatten blocks to `[group, output, kernel × input]`, the order in which they are summed."""
-    return blocks.swapaxes(2, 3).reshape(*blocks.shape[:2], -1)
+PAIR_SUMS = PairSums()
 
 
-def largest_pair_sums(products: Array) -> Array:
-    """Return the largest sum of two neighbouring products for each output channel of blocks."""
-    if products.shape[2] % 2:  # kernels differ in how they pair across the end of the channels
-        flat = in_kernel_order(products)[..., None]
-        sums = flat[:, :, :-1] + flat[:, :, 1:]
-    else:
-        sums = products[:, :, 0::2] + products[:, :, 1::2]
-    return np.asarray(np.abs(sums, out=sums).max(axis=(2, 3), initial=0).ravel())
+def unsigned_zero(grid: Grid) -> float:
+    """Return the operand that stands for zero: signed input codes are moved up."""
+    return int(grid.zero_point) - grid.format.limits[0]
+
+
+def _pairs_vary(layer: Layer) -> bool:
+    """Kernels differ in how they pair across the end of an odd number of channels."""
+    return bool(layer.inputs // layer.groups % 2)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,14 +12,12 @@ from workbench.measure.evaluator import Evaluator
 from workbench.measure.gates import Gates
 from workbench.measure.latency import Latency
 from workbench.memo import cached_property
+from workbench.project import Project
+from workbench.quantization import Quantization
 from workbench.recipe import Recipe
-from workbench.result import Result
 from workbench.samples import Samples
 from workbench.targets.base import Target
 from workbench.tuning.split import Split
-
-if TYPE_CHECKING:
-    from workbench.bench import Workbench
 
 #: A smaller difference in speed is within what two sessions of one model differ by.
 _SAME_SPEED = 1.02
@@ -86,31 +83,29 @@ class Judge:
 
     def __init__(
         self,
-        bench: Workbench,
+        project: Project,
         target: Target,
         budget: Gates,
         data: Split,
         seconds: float,
         least: int,
     ) -> None:
-        self.bench, self.budget, self._data = bench, budget, data
+        self.budget, self._data = budget, data
         self._target, self._seconds, self._least = target, seconds, max(least, _LEAST_FEEDS)
-        self.held_out = data.calibration is not bench.calibration
-        self._setting = bench.setting.calibrated_on(data.calibration) if self.held_out else None
+        self.held_out = data.calibration is not project.calibration
+        self._project = project.calibrated_on(data.calibration) if self.held_out else project
         self.trials: dict[str, Trial] = {}  # by the model's fingerprint
 
-    def run(self, recipe: Recipe) -> Result:
+    def run(self, recipe: Recipe) -> Quantization:
         """Return a recipe's result, calibrated on none of the samples that it is measured on."""
-        return (
-            Result(self.bench, recipe, self._setting) if self._setting else self.bench.run(recipe)
-        )
+        return Quantization.of(self._project, recipe)
 
     @cached_property
     def search_data(self) -> Evaluator:
         return self._affordable(self._data.search)
 
     def _affordable(self, samples: Samples) -> Evaluator:
-        baseline = self.bench.setting.baseline
+        baseline = self._project.baseline
         count = int(min(self._most_feeds, len(samples)))
         spread = np.linspace(0, len(samples) - 1, count).astype(int).tolist()
         return baseline.evaluator_on(
@@ -119,7 +114,7 @@ class Judge:
 
     @cached_property
     def _most_feeds(self) -> float:
-        baseline = self.bench.setting.baseline
+        baseline = self._project.baseline
         (ms,) = baseline.race(self._target, [baseline.graph], 0.01).ms
         return max(1000 * self._seconds / _MEASUREMENTS / ms, self._least)
 

@@ -6,7 +6,7 @@ import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from workbench import targets
 from workbench.errors import WorkbenchError
@@ -14,18 +14,15 @@ from workbench.measure.accuracy import LEAST_SAMPLES, Accuracy
 from workbench.measure.gates import Gates, no_drop_in
 from workbench.measure.outputs.figures import AGREEMENT, TOP_1, TOP_5
 from workbench.progress import Cancelled, relaying
-from workbench.project import Ending, Search
+from workbench.project import Ending, Project, Search
+from workbench.quantization import Quantization
 from workbench.recipe import Recipe
-from workbench.result import Result
+from workbench.recipe.edits import keeping_float, prepared_only, with_usual_passes
 from workbench.tuning.frontier import Layers
 from workbench.tuning.judge import Judge, Trial, holds, with_room
-from workbench.tuning.sensitivity import keeping_float
 from workbench.tuning.split import split
 from workbench.tuning.survey import survey
 from workbench.tuning.trials import trial_table
-
-if TYPE_CHECKING:
-    from workbench.bench import Workbench
 
 Move = Callable[[Recipe], Recipe]
 
@@ -59,14 +56,23 @@ _CHECKING = 0.1
 _MOST_NEEDED = 500
 
 
-def tune(bench: Workbench, recipe: Recipe, budget: Gates, time_limit: float) -> Result:
-    """Search from a recipe. If time runs out, or on an interrupt, return the best so far."""
-    start, began = _starting_point(bench, recipe, budget, time_limit), time.monotonic()
-    judge, needed = _judge(bench, start, budget, time_limit)
+def tune(
+    project: Project,
+    run: Callable[[Recipe], Quantization],
+    recipe: Recipe,
+    budget: Gates,
+    time_limit: float,
+) -> Search:
+    """Search from a recipe. If time runs out, or on an interrupt, end with the best so far.
+
+    `run` gives the results that the user will see, on which the finalists are measured.
+    """
+    start, began = _starting_point(project, recipe, budget, time_limit), time.monotonic()
+    judge, needed = _judge(project, start, budget, time_limit)
+    chosen, latency = prepared_only(start), None
     if judge is None:
-        words = _too_few(budget, needed)
-        search = Search(budget, time_limit, words, "too few samples", False, trial_table({}))
-        return _concluded(Result(bench, _in_float(start)), search)
+        words, table = _too_few(budget, needed), trial_table({})
+        return Search(chosen, latency, budget, time_limit, words, "too few samples", False, table)
 
     ending: Ending = "finished"
     deadline, checked = began + (1 - _CHECKING) * time_limit, None
@@ -79,15 +85,14 @@ def tune(bench: Workbench, recipe: Recipe, budget: Gates, time_limit: float) -> 
         checked = judge.check()
         with _within(began, began + time_limit, judge):
             for trial in judge.finalists if ending == "finished" else ():
-                _ = bench.run(trial.recipe).verdict  # on all the data, for `bench.trials`
+                _ = run(trial.recipe).verdict  # on all the data, for `bench.trials`
 
     made = f"{len(judge.trials)} trials{'' if ending == 'finished' else ', and was stopped early'}"
     if checked:
         best, accuracy = checked
-        result = Result(bench, best.recipe, latency=None if judge.held_out else best.latency)
+        chosen, latency = best.recipe, None if judge.held_out else best.latency
         words = f"tune made {made}. {_checked(budget, accuracy, judge.held_out)}"
     else:
-        result = Result(bench, _in_float(start))
         reason = "nothing quantized that it tried both kept the budget and was measurably faster"
         if judge.finalists:
             reason = (
@@ -96,27 +101,27 @@ def tune(bench: Workbench, recipe: Recipe, budget: Gates, time_limit: float) -> 
         words = f"tune returns the prepared float model: {reason}. It made {made}."
     table = trial_table({t.recipe: (t.accuracy, t.latency) for t in judge.trials.values()})
     decided = bool(checked) or ending == "finished"
-    return _concluded(result, Search(budget, time_limit, words, ending, decided, table))
+    return Search(chosen, latency, budget, time_limit, words, ending, decided, table)
 
 
-def _starting_point(bench: Workbench, recipe: Recipe, budget: Gates, time_limit: float) -> Recipe:
+def _starting_point(project: Project, recipe: Recipe, budget: Gates, time_limit: float) -> Recipe:
     if not budget:
         raise WorkbenchError("Give tune a budget: max_drop, such as 0.01, or min_sqnr, in dB.")
     if not isinstance(time_limit, int | float) or not time_limit > 0:
         raise WorkbenchError(f"Expected a time limit of more than 0 seconds, not {time_limit!r}.")
     if targets.find(recipe.target).simulated:
         raise WorkbenchError(f"tune needs to time models, and {recipe.target} is only simulated.")
-    if bench.calibration is None:
+    if project.calibration is None:
         raise WorkbenchError("tune chooses new scales, so it needs calibration samples.")
-    quantized = bench.setting.pipeline.graph.quantized
+    quantized = project.pipeline.graph.quantized
     return recipe.enable("import_qdq", keep="none") if quantized else recipe
 
 
 def _judge(
-    bench: Workbench, start: Recipe, budget: Gates, seconds: float
+    project: Project, start: Recipe, budget: Gates, seconds: float
 ) -> tuple[Judge | None, int]:
     """Return a judge, unless the check would have fewer samples than it needs, and that number."""
-    baseline, needed = bench.setting.baseline, 1
+    baseline, needed = project.baseline, 1
     if budget.max_drop is not None:
         scoring = baseline.scoring
         figure = scoring.own.figure if scoring.own else scoring.lead[1]
@@ -124,11 +129,11 @@ def _judge(
             raise WorkbenchError(problem)
         steps = math.ceil(1 / max(budget.max_drop, 1 / _MOST_NEEDED))
         needed = max(LEAST_SAMPLES, steps if figure in (TOP_1, TOP_5, AGREEMENT) else 0)
-    assert bench.calibration is not None
-    data = split(bench.calibration, baseline.samples, in_order=bool(baseline.conditions.state))
+    assert project.calibration is not None
+    data = split(project.calibration, baseline.samples, in_order=bool(baseline.conditions.state))
     if data is None or sum(data.check.sizes) < needed:
         return None, needed
-    return Judge(bench, targets.find(start.target), budget, data, seconds, needed), needed
+    return Judge(project, targets.find(start.target), budget, data, seconds, needed), needed
 
 
 def _too_few(budget: Gates, needed: int) -> str:
@@ -151,17 +156,6 @@ def _checked(budget: Gates, accuracy: Accuracy, held_out: bool) -> str:
     return words
 
 
-def _concluded(result: Result, search: Search) -> Result:
-    result.setting.searches[result.recipe] = search
-    if not result.plan.quantizers:
-        result.notes = [*result.setting.warnings, search.conclusion]
-    return result
-
-
-def _in_float(recipe: Recipe) -> Recipe:
-    return recipe.disable(*(each.name for each in recipe.passes if each.stage != "prepare"))
-
-
 @contextmanager
 def _within(start: float, deadline: float, judge: Judge) -> Iterator[None]:
     """Show the work inside as one bar over the time that it has, and stop it at the deadline."""
@@ -179,11 +173,11 @@ def _within(start: float, deadline: float, judge: Judge) -> Iterator[None]:
 
 def _search(judge: Judge, start: Recipe) -> None:
     """Gain accuracy where it is cheap, return layers to float, then spend any spare on speed."""
-    current, usual = judge(start), Recipe(start.target)
+    current = judge(start)
     if judge.budget.max_drop is not None and current.accuracy.chance is not None:
         reasons = judge.run(start).judge(current.accuracy).reasons
         raise WorkbenchError(f"tune cannot keep a drop within a budget. {reasons[0]}")
-    current = _climb(judge, current, [lambda recipe: _with_passes_of(usual, recipe)])
+    current = _climb(judge, current, [with_usual_passes])
     current = _climb(judge, current, _FOR_ACCURACY, until_within=True)
     if not current.within_budget:
         current = _climb(judge, current, [_on("adaptive_rounding")])
@@ -195,12 +189,6 @@ def _search(judge: Judge, start: Recipe) -> None:
                 break
             current = trial if trial.improves_on(current) else current
     judge.confirm()
-
-
-def _with_passes_of(usual: Recipe, recipe: Recipe) -> Recipe:
-    for each in usual.passes:
-        recipe = recipe.enable(each.name) if usual.is_enabled(each.name) else recipe
-    return recipe
 
 
 def _climb(
@@ -220,7 +208,7 @@ def _return_to_float(judge: Judge, current: Trial) -> Trial:
     A trial that only just keeps it may fail the check, so one with room to spare is sought too.
     """
     recipe, budget = current.recipe, judge.budget
-    frontier = survey(judge.run(recipe), judge.run(_in_float(recipe)), judge.search_data)
+    frontier = survey(judge.run(recipe), judge.run(prepared_only(recipe)), judge.search_data)
     order = list(frontier.noise)
 
     def keeps(gates: Gates, layers: Layers) -> bool:

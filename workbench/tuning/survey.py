@@ -7,28 +7,28 @@ import numpy as np
 
 from workbench.graph.graph import Graph, Node
 from workbench.graph.operators import WEIGHTED
-from workbench.lowering.emitter import lower
-from workbench.measure.baseline import reference
 from workbench.measure.evaluator import Evaluator
-from workbench.plan.plan import Adjustment, Plan
+from workbench.plan.adjustment import Adjustment
+from workbench.plan.plan import Plan
 from workbench.progress import track
-from workbench.result import Result
+from workbench.quantization import Quantization
+from workbench.recipe.edits import keeping_float
+from workbench.runtime.noise import with_fixed_noise
 from workbench.tuning.frontier import Frontier
-from workbench.tuning.sensitivity import keeping_float
 
 #: The noise of each layer is measured on as many feeds as take about this long for all layers.
 _SECONDS = 90
 _FEEDS = 4, 128
 
 
-def survey(result: Result, in_float: Result, evaluator: Evaluator) -> Frontier:
+def survey(result: Quantization, in_float: Quantization, evaluator: Evaluator) -> Frontier:
     """Profile a result, its float model and a mixture, and measure each layer's noise.
 
     What the mixture takes beyond its layers' own times is put down to conversions, in proportion
     to the size of the tensors.
     """
     plan, graph = result.plan, result.plan.graph
-    layers = [node for node in graph.nodes if node.op in WEIGHTED and plan.is_integer(node)]
+    layers = [node for node in graph.nodes if node.op in WEIGHTED and plan.is_quantized(node)]
     owners = _owners(graph)
     integer_ms, float_ms = (_times(each, owners) for each in (result, in_float))
     extra_ms = {layer.name: float_ms[layer.name] - integer_ms[layer.name] for layer in layers}
@@ -38,9 +38,7 @@ def survey(result: Result, in_float: Result, evaluator: Evaluator) -> Frontier:
     rate = 0.0
     if converted := sum(n for (a, b), n in sizes.items() if (a in alternate) != (b in alternate)):
         plain = result.recipe.disable("adaptive_rounding")
-        mixed = _times(
-            Result(result.bench, keeping_float(plain, alternate), result.setting), owners
-        )
+        mixed = _times(Quantization(result.project, keeping_float(plain, alternate)), owners)
         explained = sum(integer_ms.values()) + sum(extra_ms[name] for name in alternate)
         rate = max(sum(mixed.values()) - explained, 0) / converted
     return Frontier(noise, extra_ms, {pair: rate * size for pair, size in sizes.items()})
@@ -56,27 +54,29 @@ def _owners(graph: Graph) -> dict[str, str]:
     return owners
 
 
-def _times(result: Result, owners: dict[str, str]) -> defaultdict[str, float]:
+def _times(result: Quantization, owners: dict[str, str]) -> defaultdict[str, float]:
     kernels = result.kernels
     totals = kernels["ms"].groupby(kernels["serves"].map(owners)).sum()
     return defaultdict(float, {str(name): ms for name, ms in totals.items()})
 
 
-def _handed_over(result: Result, owners: dict[str, str]) -> dict[tuple[str, str], int]:
+def _handed_over(result: Quantization, owners: dict[str, str]) -> dict[tuple[str, str], int]:
     """Return how many values one layer hands to another as codes."""
     plan, sizes = result.plan, defaultdict[tuple[str, str], int](int)
     for edge in plan.quantizers:
         producer = plan.graph.producer(edge.tensor)
-        if producer is None or not plan.is_integer(producer) or producer.op == "MatMul":
+        if producer is None or not plan.is_quantized(producer) or producer.op == "MatMul":
             continue
         giver, taker = owners.get(producer.name), owners.get(edge.reader)
-        summary = result.state.statistics.get(edge.tensor)
+        summary = result.snapshot.statistics.get(edge.tensor)
         if giver and taker and giver != taker and summary:
             sizes[giver, taker] += summary.count * summary.channels
     return sizes
 
 
-def _noise(result: Result, layers: list[Node], evaluator: Evaluator, ms: float) -> dict[str, float]:
+def _noise(
+    result: Quantization, layers: list[Node], evaluator: Evaluator, ms: float
+) -> dict[str, float]:
     """Return the noise at the outputs, relative to the signal, of each layer quantized alone.
 
     That is far steadier than the gain from keeping one layer float, which changes the rounding
@@ -91,15 +91,16 @@ def _noise(result: Result, layers: list[Node], evaluator: Evaluator, ms: float) 
     )
     noise = {}
     for layer in track(layers, "Measuring each layer's noise"):
-        numbers = result.setting.pipeline.numbers(_alone(result, layer))
-        sqnr = evaluator.measure(reference(lower(numbers).graph), scoring).sqnr.values()
+        numbers = result.project.pipeline.numbers(_alone(result, layer))
+        run = result.target.open(with_fixed_noise(result.target.lower(numbers).graph))
+        sqnr = evaluator.measure(run, scoring).sqnr.values()
         noise[layer.name] = float(np.mean([10 ** (-max(db, -30) / 10) for db in sqnr]))
     return noise
 
 
-def _alone(result: Result, layer: Node) -> Plan:
+def _alone(result: Quantization, layer: Node) -> Plan:
     """Return the plan with one layer's pairs, on their own grids, and all else in float."""
-    plan, numbers = result.plan, result.state.numbers
+    plan, numbers = result.plan, result.snapshot.numbers
     quantizers = {
         edge: tuple(replace(pair, grid=numbers.grid(edge, pair)) for pair in pairs)
         for edge, pairs in plan.quantizers.items()
@@ -110,5 +111,5 @@ def _alone(result: Result, layer: Node) -> Plan:
     if bias and (shift := plan.adjustment(bias).shift):
         adjustments[bias.name] = Adjustment(shift=shift)
     return Plan(
-        plan.graph, plan.rules, quantizers, adjustments, {layer.name: plan.forms[layer.name]}
+        plan.graph, plan.table, quantizers, adjustments, {layer.name: plan.forms[layer.name]}
     )

@@ -5,12 +5,12 @@ from typing import Any, Protocol
 
 from IPython.core.getipython import get_ipython
 
-from workbench.widgets.controller import Session
+from workbench.widgets.controller import Controller
 from workbench.widgets.worker import WORKER
 
 
 class Shown(Protocol):
-    _session: Session
+    _controller: Controller
 
     def close(self) -> None: ...
 
@@ -50,8 +50,8 @@ class Cells:
             widget.close()
         self._replaced.clear()
         WORKER.hold(False)
-        for session in {widget._session for widget in shown}:
-            session.cell_ended()
+        for controller in {widget._controller for widget in shown}:
+            controller.cell_ended()
 
 
 def in_kernel() -> bool:

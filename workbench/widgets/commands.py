@@ -6,8 +6,8 @@ from typing import Any
 from workbench.errors import WorkbenchError
 from workbench.progress import Cancelled
 from workbench.recipe import Recipe
-from workbench.widgets.controller import Listener, Session, explain
-from workbench.widgets.history import RecipeSession
+from workbench.widgets.controller import Controller, Listener, explain
+from workbench.widgets.history import RecipeController
 from workbench.widgets.worker import WORKER, Urgency
 
 _STOPPED = "Tuning was stopped before it had a result, so the setting stays."
@@ -17,11 +17,11 @@ _WRITERS = {"model": "save", "recipe": "recipe.save", "report": "report"}
 class Commands:
     """Each public method is a command. Those that take time report back with a notice."""
 
-    def __init__(self, session: Session, listener: Listener) -> None:
-        self._session, self._listener = session, listener
+    def __init__(self, controller: Controller, listener: Listener) -> None:
+        self._controller, self._listener = controller, listener
 
     def save(self, kind: str, path: str, replace: bool) -> None:
-        subject = self._session.subject
+        subject = self._controller.subject
 
         def write() -> None:
             try:
@@ -35,7 +35,7 @@ class Commands:
                 return self._notice(explain(error), failed=True)
             return self._notice(f"Saved {file.resolve()}", saved=True)
 
-        self._session.start(write, Urgency.COMPARE if kind == "report" else Urgency.DRAW)
+        self._controller.start(write, Urgency.COMPARE if kind == "report" else Urgency.DRAW)
 
     def _notice(self, text: str, **flags: bool) -> None:
         self._listener.post("notice", text=text, **flags)
@@ -44,22 +44,22 @@ class Commands:
 class RecipeCommands(Commands):
     """The commands of a view that has a recipe to edit."""
 
-    _session: RecipeSession
+    _controller: RecipeController
 
     def switch(self, name: str, on: bool) -> None:
-        self._session.edit(lambda recipe: recipe.enable(name) if on else recipe.disable(name))
+        self._controller.edit(lambda recipe: recipe.enable(name) if on else recipe.disable(name))
 
     def set_option(self, name: str, option: str, value: Any) -> None:
-        self._session.edit(lambda recipe: recipe.enable(name, **{option: value}))
+        self._controller.edit(lambda recipe: recipe.enable(name, **{option: value}))
 
     def set_target(self, name: str) -> None:
-        self._session.edit(lambda recipe: recipe.with_target(name))
+        self._controller.edit(lambda recipe: recipe.with_target(name))
 
     def keep_float(self, node: str, keep: bool) -> None:
         def change(recipe: Recipe) -> Recipe:
             return recipe.enable("keep_float", nodes=_with(recipe["keep_float"].nodes, node, keep))
 
-        self._session.edit(change)
+        self._controller.edit(change)
 
     def set_range(self, tensor: str, method: str | None = None, bits: int | None = None) -> None:
         def change(recipe: Recipe) -> Recipe:
@@ -70,53 +70,53 @@ class RecipeCommands(Commands):
                 raise WorkbenchError("Set bits to 8 in the options of activation_ranges first.")
             return recipe.enable(ranges.name, wide=_with(ranges.wide, tensor, bits == 16))
 
-        self._session.edit(change)
+        self._controller.edit(change)
 
     def restore(self, setting: int) -> None:
-        self._session.edit(lambda _: self._session.recipe_of(setting))
+        self._controller.edit(lambda _: self._controller.recipe_of(setting))
 
     def undo(self) -> None:
-        self._session.travel(-1)
+        self._controller.travel(-1)
 
     def redo(self) -> None:
-        self._session.travel(1)
+        self._controller.travel(1)
 
     def pin(self, setting: int) -> None:
-        self._session.pin(setting)
+        self._controller.pin(setting)
 
     def tune(self, **budget: float) -> None:
-        session = self._session
+        controller = self._controller
 
         def search() -> None:
             try:
-                best = session.bench.tune(**budget)
+                best = controller.bench.tune(**budget)
             except Cancelled:
                 self._notice(_STOPPED)
             except Exception as error:
                 self._notice(explain(error), failed=True)
             else:
                 if best.search and best.search.decided:
-                    session.edit(lambda _: best.recipe)
+                    controller.edit(lambda _: best.recipe)
                     self._notice(f"Tuning ended on this setting. {best.conclusion}")
                 elif best.search and best.search.ending == "too few samples":
                     self._notice(f"The setting stays. {best.conclusion}", failed=True)
                 else:
                     self._notice(_STOPPED)
             finally:
-                session.tuning = None
-                session.publish()
+                controller.tuning = None
+                controller.publish()
 
-        with session.lock:
-            session.tuning = session.tuning or session.start(search, Urgency.SEARCH)
-            session.publish()
+        with controller.lock:
+            controller.tuning = controller.tuning or controller.start(search, Urgency.SEARCH)
+            controller.publish()
 
     def stop_tuning(self) -> None:
-        with self._session.lock:
-            if job := self._session.tuning:
+        with self._controller.lock:
+            if job := self._controller.tuning:
                 WORKER.interrupt(job)
                 if job.finished:  # it had not begun
-                    self._session.tuning = None
-            self._session.publish()
+                    self._controller.tuning = None
+            self._controller.publish()
 
 
 def _with(names: tuple[str, ...], name: str, present: bool) -> list[str]:

@@ -36,7 +36,7 @@ class Measured(Protocol):
     def result(self) -> Result | Compared: ...
 
 
-class Session(ABC):
+class Controller(ABC):
     """Tells its listeners when what they show has changed, and how work is going."""
 
     def __init__(self, name: str) -> None:
@@ -104,7 +104,7 @@ class Session(ABC):
                 listener.show_progress(progress)
 
 
-class ComparisonSession(Session):
+class ComparisonController(Controller):
     """Two files, which never change."""
 
     number = 0

@@ -9,7 +9,7 @@ from workbench.bench import Workbench
 from workbench.errors import WorkbenchError
 from workbench.recipe import Recipe
 from workbench.result import Result
-from workbench.widgets.controller import Listener, Session, explain
+from workbench.widgets.controller import Controller, Listener, explain
 from workbench.widgets.worker import WORKER, Job, Urgency
 
 
@@ -17,33 +17,33 @@ from workbench.widgets.worker import WORKER, Job, Urgency
 class Subject:
     """The recipe that a topic is asked about."""
 
-    session: "RecipeSession"
+    controller: "RecipeController"
     recipe: Recipe
 
     @property
     def number(self) -> int:
-        return self.session.setting(self.recipe)
+        return self.controller.setting(self.recipe)
 
     @property
     def bench(self) -> Workbench:
-        return self.session.bench
+        return self.controller.bench
 
     @property
     def result(self) -> Result:
         return self.bench.run(self.recipe)
 
     def other(self, setting: int) -> "Subject":
-        return Subject(self.session, self.session.recipe_of(setting))
+        return Subject(self.controller, self.controller.recipe_of(setting))
 
 
-class RecipeSession(Session):
+class RecipeController(Controller):
     """A bench and a current recipe. The page knows each recipe by a number, its *setting*.
 
     A new recipe is current at once and `ready` when it has run. If it fails, the last one that
     ran takes its place again, and `error` says why.
     """
 
-    _shared: ClassVar[WeakValueDictionary[int, "RecipeSession"]] = WeakValueDictionary()
+    _shared: ClassVar[WeakValueDictionary[int, "RecipeController"]] = WeakValueDictionary()
 
     def __init__(self, bench: Workbench, recipe: Recipe | None = None) -> None:
         super().__init__(bench.name)
@@ -60,8 +60,8 @@ class RecipeSession(Session):
         self._run: Job | None = None
 
     @classmethod
-    def of(cls, bench: Workbench) -> "RecipeSession":
-        """Return the session that all the widgets which follow `bench.recipe` share."""
+    def of(cls, bench: Workbench) -> "RecipeController":
+        """Return the controller that all the widgets which follow `bench.recipe` share."""
         return cls._shared.setdefault(id(bench), cls(bench))
 
     @property
@@ -183,6 +183,6 @@ class RecipeSession(Session):
 
     def _show_progress(self, progress: dict[str, Any] | None) -> None:
         super()._show_progress(progress)
-        if self.trials != len(self.bench.setting.trials):
-            self.trials = len(self.bench.setting.trials)
+        if self.trials != len(self.bench.project.trials):
+            self.trials = len(self.bench.project.trials)
             self.publish()

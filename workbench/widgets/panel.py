@@ -12,8 +12,8 @@ from workbench.recipe import Recipe
 from workbench.widgets import scripts
 from workbench.widgets.cells import CELLS, in_kernel
 from workbench.widgets.commands import Commands, RecipeCommands
-from workbench.widgets.controller import ComparisonSession, Session
-from workbench.widgets.history import RecipeSession
+from workbench.widgets.controller import ComparisonController, Controller
+from workbench.widgets.history import RecipeController
 from workbench.widgets.state import state_of
 from workbench.widgets.still import Still
 from workbench.widgets.subscriptions import Subscriptions
@@ -21,7 +21,7 @@ from workbench.widgets.topics import plain
 
 
 class Widget(anywidget.AnyWidget):
-    """The front end, joined to a session."""
+    """The front end, joined to a controller."""
 
     _esm = scripts.script("widget.js")
     _css = scripts.styles()
@@ -33,12 +33,12 @@ class Widget(anywidget.AnyWidget):
     _measures: ClassVar[bool] = False
     _understands: ClassVar[type[Commands]] = Commands
 
-    def __init__(self, session: Session, step: str | None = None, **options: Any) -> None:
-        self._session = session
+    def __init__(self, controller: Controller, step: str | None = None, **options: Any) -> None:
+        self._controller = controller
         self._told: dict[str, Any] = {}
-        self._subscriptions = Subscriptions(session, self)
-        self._commands = self._understands(session, self)
-        self._still = Still(session, step, self._measures)
+        self._subscriptions = Subscriptions(controller, self)
+        self._commands = self._understands(controller, self)
+        self._still = Still(controller, step, self._measures)
         options |= {"step": step, "height": options.get("height") or self._height}
         super().__init__(_options={"panel": self._part, "still": self._still.name, **options})
         self.on_msg(self._receive)
@@ -48,14 +48,14 @@ class Widget(anywidget.AnyWidget):
         if getattr(self, "comm", None) is not None:
             self._subscriptions.watch([])
             self._still.stop()
-            self._session.leave(self)
+            self._controller.leave(self)
             CELLS.forget(self)
             self.layout.close()
         super().close()
 
     def refresh(self) -> None:
         """Tell the page how things stand, and start what that makes it need."""
-        self._tell("state", plain(state_of(self._session)))
+        self._tell("state", plain(state_of(self._controller)))
         self._subscriptions.update()
         self._still.update()
 
@@ -76,13 +76,13 @@ class Widget(anywidget.AnyWidget):
             case "hello":
                 self._told.clear()
                 self._subscriptions.watch([])
-                self._session.join(self)
-                self._session.publish()
+                self._controller.join(self)
+                self._controller.publish()
             case "watch":
                 self._subscriptions.watch(message["keys"])
             case "commands":
                 try:
-                    with self._session.together():
+                    with self._controller.together():
                         for name, args in message["commands"]:
                             getattr(self._commands, name)(**args)
                 finally:
@@ -96,14 +96,14 @@ class Widget(anywidget.AnyWidget):
         data, metadata = super()._repr_mimebundle_(**options) or ({}, {})
         if in_kernel():
             self._still.show()
-            self._session.join(self)
+            self._controller.join(self)
             picture = "<small>Run this cell in JupyterLab for the live view.</small>"
         else:
             picture = self._still.html()
         return {**data, "text/plain": repr(self), "text/html": picture}, metadata
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} of {self._session.name}>"
+        return f"<{type(self).__name__} of {self._controller.name}>"
 
 
 class ComparisonView(Widget):
@@ -112,7 +112,7 @@ class ComparisonView(Widget):
     _part, _height, _measures = "comparison", 680, True
 
     def __init__(self, compared: Compared) -> None:
-        super().__init__(ComparisonSession(compared))
+        super().__init__(ComparisonController(compared))
 
 
 class Panel(Widget):
@@ -143,8 +143,10 @@ class Panel(Widget):
             )
         if step is not None:
             step = (recipe or bench.recipe)[step].name
-        session = RecipeSession.of(bench) if recipe is None else RecipeSession(bench, recipe)
-        super().__init__(session, step, node=node, height=height)
+        controller = (
+            RecipeController.of(bench) if recipe is None else RecipeController(bench, recipe)
+        )
+        super().__init__(controller, step, node=node, height=height)
 
 
 class View(Panel):

@@ -7,8 +7,8 @@ from typing import Any
 from workbench.passes.options import Option
 from workbench.recipe import Recipe
 from workbench.targets import targets
-from workbench.widgets.controller import Session
-from workbench.widgets.history import RecipeSession
+from workbench.widgets.controller import Controller
+from workbench.widgets.history import RecipeController
 from workbench.widgets.wording import recipe_change
 
 _CONTROLS = {
@@ -21,32 +21,36 @@ _CONTROLS = {
 }
 
 
-def state_of(session: Session) -> dict[str, Any]:
-    stem = re.sub(r"[^\w.-]+", "_", session.name)
+def state_of(controller: Controller) -> dict[str, Any]:
+    stem = re.sub(r"[^\w.-]+", "_", controller.name)
     files = {"report": f"{stem}.report.html"}
-    state = {"title": session.name, "setting": session.subject.number, "folder": str(Path.cwd())}
-    if isinstance(session, RecipeSession):
+    state = {
+        "title": controller.name,
+        "setting": controller.subject.number,
+        "folder": str(Path.cwd()),
+    }
+    if isinstance(controller, RecipeController):
         files = {"model": f"{stem}.int8.onnx", "recipe": f"{stem}.recipe.toml", **files}
-        return state | {"files": files} | _of_recipe(session, files["model"])
-    target = session.subject.result.target
+        return state | {"files": files} | _of_recipe(controller, files["model"])
+    target = controller.subject.result.target
     return state | {"files": files, "target": target.name, "targets": [(target.name, target.title)]}
 
 
-def _of_recipe(session: RecipeSession, model_file: str) -> dict[str, Any]:
-    recipe, previous = session.recipe, session.previous
+def _of_recipe(controller: RecipeController, model_file: str) -> dict[str, Any]:
+    recipe, previous = controller.recipe, controller.previous
     return {
         "target": recipe.target,
         "targets": [(name, target.title) for name, target in targets().items()],
         "passes": passes_of(recipe),
-        "previous": previous and session.setting(previous),
+        "previous": previous and controller.setting(previous),
         "change": previous and recipe_change(previous, recipe),
-        "error": session.error,
-        "stuck": session.error is not None and not session.has_run,
-        "undo": session.can_undo,
-        "redo": session.can_redo,
-        "pins": session.pins,
-        "measured": session.trials,
-        "tuning": session.tuning is not None,
+        "error": controller.error,
+        "stuck": controller.error is not None and not controller.has_run,
+        "undo": controller.can_undo,
+        "redo": controller.can_redo,
+        "pins": controller.pins,
+        "measured": controller.trials,
+        "tuning": controller.tuning is not None,
         "python": "\n".join(
             [
                 "import workbench as wb\n",

@@ -13,40 +13,44 @@ from IPython.display import display
 from workbench.result import Result
 from workbench.widgets.cards import result_html, step_html
 from workbench.widgets.cells import attended
-from workbench.widgets.controller import Measured, Session, explain
+from workbench.widgets.controller import Controller, Measured, explain
 from workbench.widgets.worker import WORKER, Job, Urgency
 
 
 class Still:
-    def __init__(self, session: Session, step: str | None, measures: bool) -> None:
+    def __init__(self, controller: Controller, step: str | None, measures: bool) -> None:
         #: The CSS class by which the live widget hides it.
         self.name = f"wb-still-{secrets.token_hex(6)}"
-        self._session, self._step, self._measures = session, step, measures
+        self._controller, self._step, self._measures = controller, step, measures
         self._handle: Any = None
         self._job: Job | None = None
         self._drawn: Measured | None = None
 
     def html(self) -> str:
         try:
-            result = self._session.subject.result
+            result = self._controller.subject.result
             if isinstance(result, Result) and self._step in result.steps and not self._measures:
                 return step_html(result.steps[str(self._step)])
-            return result_html(result, title=self._session.name, measure=self._measures)
+            return result_html(result, title=self._controller.name, measure=self._measures)
         except Exception as error:
             return f"<p>{escape(explain(error))}</p>"
 
     def show(self) -> None:
         """Put it in the running cell: finished, for a tool like nbconvert that will not wait."""
-        self._drawn = None if attended() else self._session.subject
+        self._drawn = None if attended() else self._controller.subject
         text = self.html() if self._drawn else "<p>Waiting for the kernel…</p>"
         self._handle = display(self._bundle(text), raw=True, display_id=self.name)  # type: ignore[no-untyped-call]
 
     def update(self) -> None:
-        session = self._session
-        if self._handle and self._drawn != session.subject and (session.ready or session.error):
+        controller = self._controller
+        if (
+            self._handle
+            and self._drawn != controller.subject
+            and (controller.ready or controller.error)
+        ):
             self.stop()
-            self._drawn = session.subject
-            self._job = session.start(self._redraw, Urgency.COMPARE)
+            self._drawn = controller.subject
+            self._job = controller.start(self._redraw, Urgency.COMPARE)
 
     def stop(self) -> None:
         if self._job:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from workbench.widgets.controller import Listener, Measured, Session, explain
+from workbench.widgets.controller import Controller, Listener, Measured, explain
 from workbench.widgets.history import Subject
 from workbench.widgets.topics import TOPICS, WithBytes, plain
 from workbench.widgets.topics.diff import ALL, LAST
@@ -20,29 +20,29 @@ _DRAWN_AHEAD = {"graph", "changes", "scales"}
 class Subscriptions:
     """A *key* is the JSON of a topic's name and its arguments. Its final answer ends the watch."""
 
-    def __init__(self, session: Session, listener: Listener) -> None:
-        self._session, self._listener = session, listener
+    def __init__(self, controller: Controller, listener: Listener) -> None:
+        self._controller, self._listener = controller, listener
         self._keys: list[str] = []
         self._jobs: dict[tuple[int, str], Job] = {}
 
     def watch(self, keys: list[str]) -> None:
-        with self._session.lock:
+        with self._controller.lock:
             self._keys = keys
             self.update()
 
     def update(self) -> None:
         """Start the work that is wanted now, and stop what no longer is."""
-        session = self._session
-        with session.lock:
-            subject = session.subject
-            wanted = [(subject.number, key) for key in self._keys if session.ready]
+        controller = self._controller
+        with controller.lock:
+            subject = controller.subject
+            wanted = [(subject.number, key) for key in self._keys if controller.ready]
             for outdated in self._jobs.keys() - wanted:
                 WORKER.cancel(self._jobs.pop(outdated))
             for number, key in wanted:
                 if (number, key) not in self._jobs:
                     urgency = TOPICS[json.loads(key)[0]].urgency
                     work = partial(self._answer, subject, number, key)
-                    self._jobs[number, key] = session.start(work, urgency)
+                    self._jobs[number, key] = controller.start(work, urgency)
 
     def _answer(self, subject: Measured, number: int, key: str) -> Iterator[Urgency]:
         name, args = json.loads(key)
@@ -62,22 +62,22 @@ class Subscriptions:
         else:
             stepped = name in _DRAWN_AHEAD and args["step"] not in (ALL, LAST)
             if stepped and isinstance(subject, Subject):
-                self._session.start(partial(self._draw_ahead, subject, key), Urgency.ESTIMATE)
+                self._controller.start(partial(self._draw_ahead, subject, key), Urgency.ESTIMATE)
 
     def _draw_ahead(self, subject: Subject, key: str) -> None:
         """Answer for the previous setting too, which the page will show if the user goes back."""
-        session, (name, args) = subject.session, json.loads(key)
-        with session.lock:
-            recipe, watched = session.previous, self._listener in session.listeners
-            if not (recipe and watched and session.recipe == subject.recipe):
+        controller, (name, args) = subject.controller, json.loads(key)
+        with controller.lock:
+            recipe, watched = controller.previous, self._listener in controller.listeners
+            if not (recipe and watched and controller.recipe == subject.recipe):
                 return
         with suppress(Exception):  # that is told when the page asks for itself
-            data = plain(TOPICS[name].answer(Subject(session, recipe), **args))
-            number = session.setting(recipe)
+            data = plain(TOPICS[name].answer(Subject(controller, recipe), **args))
+            number = controller.setting(recipe)
             self._listener.post("answer", setting=number, key=key, final=True, data=data)
 
     def _post(self, number: int, key: str, final: bool, **content: Any) -> None:
-        with self._session.lock:
+        with self._controller.lock:
             if final:
                 self._keys = [each for each in self._keys if each != key]
                 self._jobs.pop((number, key), None)

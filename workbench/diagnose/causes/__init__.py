@@ -1,4 +1,4 @@
-"""The detectors. Each looks for evidence in a case, and yields suspects."""
+"""The detectors. Each looks for evidence in a experiment, and yields suspects."""
 
 from collections.abc import Callable, Iterable
 
@@ -13,10 +13,10 @@ from workbench.diagnose.causes import (
     speed,
     weights,
 )
-from workbench.diagnose.experiment import Case
+from workbench.diagnose.experiment import Experiment
 from workbench.diagnose.suspect import Suspect
 
-Detector = Callable[[Case], Iterable[Suspect]]
+Detector = Callable[[Experiment], Iterable[Suspect]]
 
 #: Those that look at the pairs of a file, and need to know nothing of how it was calibrated.
 OF_PAIRS: tuple[Detector, ...] = (

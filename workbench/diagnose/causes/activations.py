@@ -8,10 +8,10 @@ import numpy as np
 from workbench.diagnose.causes.data import odd_feed
 from workbench.diagnose.causes.mixed import mixed_ranges
 from workbench.diagnose.causes.signs import clipping, outliers, quantized_mask, uneven_channels
-from workbench.diagnose.experiment import Case
+from workbench.diagnose.experiment import Experiment
 from workbench.diagnose.remedies import Remedy, defaults, enabling, in_float
 from workbench.diagnose.suspect import Suspect
-from workbench.diagnose.tensors import Fit, Sign, fits
+from workbench.diagnose.tensors import QuantizedTensor, Sign, quantized_tensors
 from workbench.graph.patterns import source
 
 #: A last resort keeps the nodes of at most this many tensors float.
@@ -21,7 +21,7 @@ _RANGE_OPTIONS = ("method", "percentile", "tensors", "methods")
 
 
 class _Cause(NamedTuple):
-    test: Callable[[Fit], Sign | None]
+    test: Callable[[QuantizedTensor], Sign | None]
     remedies: Sequence[Remedy]
 
 
@@ -108,22 +108,24 @@ _CAUSES = (
 )
 
 
-def ill_fitting_ranges(case: Case) -> Iterator[Suspect]:
+def ill_fitting_ranges(experiment: Experiment) -> Iterator[Suspect]:
     """Yield a suspect for each cause that some tensors show."""
-    left = list(fits(case).values())
+    left = list(quantized_tensors(experiment).values())
     for cause in _CAUSES:
         with np.errstate(all="ignore"):
-            signs = {fit: sign for fit in left if (sign := cause.test(fit))}
-        left = [fit for fit in left if fit not in signs]
+            signs = {tensor: sign for tensor in left if (sign := cause.test(tensor))}
+        left = [tensor for tensor in left if tensor not in signs]
         if signs:
-            yield _suspect(case, cause, signs)
+            yield _suspect(experiment, cause, signs)
 
 
-def _suspect(case: Case, cause: _Cause, signs: Mapping[Fit, Sign]) -> Suspect:
-    graph, ranked = case.graph, sorted(signs, key=lambda fit: -signs[fit].strength)
-    tensors = {fit.tensor for fit in ranked}
-    edges = [edge for edge in case.plan.quantizers if edge.tensor in tensors]
-    alone = case.alone(edges + [edge for fit in ranked for edge in fit.constants])
+def _suspect(
+    experiment: Experiment, cause: _Cause, signs: Mapping[QuantizedTensor, Sign]
+) -> Suspect:
+    graph, ranked = experiment.graph, sorted(signs, key=lambda tensor: -signs[tensor].strength)
+    tensors = {tensor.name for tensor in ranked}
+    edges = [edge for edge in experiment.plan.quantizers if edge.tensor in tensors]
+    alone = experiment.alone(edges + [edge for tensor in ranked for edge in tensor.constants])
     evidence = signs[ranked[0]].words + "."
     if len(ranked) > 1:
         evidence += f" That is the worst of {len(ranked)} tensors."
@@ -132,18 +134,18 @@ def _suspect(case: Case, cause: _Cause, signs: Mapping[Fit, Sign]) -> Suspect:
     least_weight = max(sign.least_weight for sign in signs.values())
     if least_weight:
         evidence += " SQNR hardly shows the harm, since the wide part outweighs the narrow one."
-    odd = odd_feed(case) if cause.test is outliers else ""
+    odd = odd_feed(experiment) if cause.test is outliers else ""
 
     touching = [
         node.name
-        for fit in ranked[:_WORST]
-        for node in (source(graph, fit.tensor), *graph.readers(fit.tensor))
+        for tensor in ranked[:_WORST]
+        for node in (source(graph, tensor.name), *graph.readers(tensor.name))
         if node
     ]
     return Suspect(
         cause.test.__name__,
         "accuracy",
-        list(dict.fromkeys(signs[fit].node or fit.node for fit in ranked)),
+        list(dict.fromkeys(signs[tensor].node or tensor.node for tensor in ranked)),
         evidence + odd,
         [*cause.remedies, in_float(list(dict.fromkeys(touching)), last_resort=True)],
         advice="Keep these nodes float.",

@@ -2,20 +2,20 @@
 
 from collections.abc import Iterator
 
-from workbench.diagnose.experiment import Case
+from workbench.diagnose.experiment import Experiment
 from workbench.diagnose.suspect import LOW, MEDIUM, Suspect, counted
 
 
-def branch_not_taken(case: Case) -> Iterator[Suspect]:
-    graph, calibration = case.graph, case.calibration
+def branch_not_taken(experiment: Experiment) -> Iterator[Suspect]:
+    graph, calibration = experiment.graph, experiment.calibration
     if not calibration.available:
         return
     missed = [path for path in graph.scopes if path and calibration.entered(path) is False]
     for path in (path for path in missed if graph.scopes[path].parent not in missed):
         inside = [node.name for node in graph.nodes if path in graph.lineage(node.scope)]
-        if not case.plan.forms.keys().isdisjoint(inside):
+        if not experiment.plan.forms.keys().isdisjoint(inside):
             continue  # the file came with it quantized
-        taken = case.evaluation.entered(path)
+        taken = experiment.evaluation.entered(path)
         yield Suspect(
             "branch_not_taken",
             "data",

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from workbench.diagnose.experiment import Case
-from workbench.diagnose.remedies import afresh
+from workbench.diagnose.experiment import Experiment
+from workbench.diagnose.remedies import from_scratch
 from workbench.diagnose.suspect import MEDIUM, Suspect, counted
-from workbench.diagnose.tensors import fits
+from workbench.diagnose.tensors import quantized_tensors
 from workbench.graph.graph import Array
 from workbench.measure.comparison import Comparison
 from workbench.progress import track
-from workbench.result import Result
+from workbench.quantization import Quantization
 from workbench.samples import Samples
 
 #: With fewer samples than the first, ranges are guesses; from the second on, more seldom help.
@@ -23,14 +23,17 @@ _OVERRUN = 4
 _FEEDS = 32
 
 
-def unfit_calibration(case: Case) -> Iterator[Suspect]:
+def unfit_calibration(experiment: Experiment) -> Iterator[Suspect]:
     """Yield `unlike_data` or `little_data`, which show alike: as values beyond the ranges."""
-    calibration = case.bench.calibration
+    calibration = experiment.project.calibration
     if calibration is None:
         return
-    count, held_out = sum(calibration.sizes), calibration is not case.bench.evaluation
-    differences = list(_differences(calibration, case.samples)) if held_out else []
-    every = fits(case).values() if held_out and not case.pinned else ()
+    count, held_out = (
+        sum(calibration.sizes),
+        calibration is not experiment.project.baseline.evaluation,
+    )
+    differences = list(_differences(calibration, experiment.samples)) if held_out else []
+    every = quantized_tensors(experiment).values() if held_out and not experiment.pinned else ()
     overrun = sorted((f for f in every if f.overrun >= _OVERRUN), key=lambda f: -f.overrun)
     if not (differences or overrun or count < _TOO_FEW):
         return
@@ -40,7 +43,7 @@ def unfit_calibration(case: Case) -> Iterator[Suspect]:
         (low, high), (least, most) = overrun[0].calibrated, overrun[0].seen.extremes
         evidence.append(
             f"Evaluation goes well past the calibrated range in {counted(len(overrun), 'tensor')}: "
-            f"{overrun[0].tensor} reaches {least:.3g} to {most:.3g}, where calibration saw "
+            f"{overrun[0].name} reaches {least:.3g} to {most:.3g}, where calibration saw "
             f"{low:.3g} to {high:.3g}."
         )
     if differences or count >= _ENOUGH:
@@ -51,11 +54,11 @@ def unfit_calibration(case: Case) -> Iterator[Suspect]:
     yield Suspect(
         cause,
         "data",
-        list(dict.fromkeys(fit.node for fit in overrun)),
+        list(dict.fromkeys(tensor.node for tensor in overrun)),
         " ".join(evidence),
         advice=advice,
         least_weight=MEDIUM if differences or count < _TOO_FEW else 0,
-        advised=_recalibrated(case) if held_out else None,
+        advised=_recalibrated(experiment) if held_out else None,
     )
 
 
@@ -91,25 +94,29 @@ def _is_unusual(moments: Array, among: Array) -> Array:
     return np.asarray((middle < low) | (middle > high))
 
 
-def _recalibrated(case: Case) -> Comparison | None:
+def _recalibrated(experiment: Experiment) -> Comparison | None:
     """Calibrate the same recipe on some evaluation feeds, and measure it on others."""
-    setting, samples = case.setting, case.setting.baseline.samples
-    if len(samples) < 2 or setting.baseline.conditions.state:
+    project, samples = experiment.project, experiment.project.baseline.samples
+    if len(samples) < 2 or project.baseline.conditions.state:
         return None
-    half = Case(case.bench, case.result, range(0, len(samples), 2))
-    others = samples.subset(case.bounded(range(1, len(samples), 2)))
-    recipe = afresh(case.result.recipe) if case.pinned else case.result.recipe
-    result = Result(case.bench, recipe, setting.calibrated_on(others))
-    # What a file gains by starting afresh on the same samples is no gain of the data's.
-    before = half.baseline, half.accuracy(case.bench.run(recipe))
+    half = Experiment(experiment.result, range(0, len(samples), 2))
+    others = project.baseline.affordable(range(1, len(samples), 2))
+    recipe = (
+        from_scratch(experiment.result.recipe) if experiment.pinned else experiment.result.recipe
+    )
+    result = Quantization(project.calibrated_on(others), recipe)
+    # What a file gains by starting from scratch on the same samples is no gain of the data's.
+    before = half.baseline, half.accuracy(experiment.result.with_recipe(recipe))
     after = half.measure(result.runner())
     return Comparison(max(before, key=lambda accuracy: accuracy.worst_sqnr), after)
 
 
-def odd_feed(case: Case) -> str:
+def odd_feed(experiment: Experiment) -> str:
     """Name the calibration feed whose values go far beyond most others', if there is one."""
-    feeds = case.bench.calibration or ()
-    for name in sorted(case.graph.activations.intersection(case.graph.inputs)) if feeds else ():
+    feeds = experiment.project.calibration or ()
+    for name in (
+        sorted(experiment.graph.activations.intersection(experiment.graph.inputs)) if feeds else ()
+    ):
         peaks = np.array([np.abs(feed[name]).max(initial=0) for feed in track(feeds, "Reading")])
         if peaks.max() > _OVERRUN * np.median(peaks) > 0:
             return (

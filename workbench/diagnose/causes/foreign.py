@@ -3,22 +3,22 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from workbench.diagnose.experiment import Case
+from workbench.diagnose.experiment import Experiment
 from workbench.diagnose.parting import parting_layers
 from workbench.diagnose.remedies import Remedy
 from workbench.diagnose.suspect import LOW, Suspect
 from workbench.graph.operators import is_quantized
 from workbench.measure.parting import Parting
 
-_AFRESH = Remedy(lambda recipe: recipe, "The default recipe then chooses every step.")
+_FROM_SCRATCH = Remedy(lambda recipe: recipe, "The default recipe then chooses every step.")
 
 
-def foreign_layers(case: Case) -> Iterator[Suspect]:
-    names = [node.name for node in case.graph.nodes if is_quantized(node.op)]
-    if not case.imported or not names:
+def foreign_layers(experiment: Experiment) -> Iterator[Suspect]:
+    names = [node.name for node in experiment.graph.nodes if is_quantized(node.op)]
+    if not experiment.imported or not names:
         return
-    baseline = case.setting.baseline
-    if case.setting.reference is None:
+    baseline = experiment.project.baseline
+    if experiment.project.reference is None:
         yield Suspect(
             "parting_layers",
             "data",
@@ -28,6 +28,6 @@ def foreign_layers(case: Case) -> Iterator[Suspect]:
             least_weight=LOW,
         )
         return
-    parting = Parting(baseline.graph, case.result.graph, case.samples)
-    for suspect in parting_layers(parting, case.result, case.baseline.worst_sqnr):
-        yield replace(suspect, remedies=[_AFRESH])
+    parting = Parting(baseline.graph, experiment.result.graph, experiment.samples)
+    for suspect in parting_layers(parting, experiment.result, experiment.baseline.worst_sqnr):
+        yield replace(suspect, remedies=[_FROM_SCRATCH])

@@ -3,7 +3,7 @@
 import numpy as np
 
 from workbench.diagnose.suspect import HIGH, counted
-from workbench.diagnose.tensors import Fit, Sign
+from workbench.diagnose.tensors import QuantizedTensor, Sign
 from workbench.graph.graph import Graph, Node
 from workbench.graph.operators import CLAMPS, MOVES, POOLS
 
@@ -15,50 +15,51 @@ _APART_IN_OUTPUT = 16
 _CARRIERS = MOVES | CLAMPS | POOLS
 
 
-def mixed_ranges(fit: Fit) -> Sign | None:
-    return _joined(fit) or _sharing(fit) or _in_output(fit)
+def mixed_ranges(tensor: QuantizedTensor) -> Sign | None:
+    return _joined(tensor) or _sharing(tensor) or _in_output(tensor)
 
 
-def _joined(fit: Fit) -> Sign | None:
+def _joined(tensor: QuantizedTensor) -> Sign | None:
     """The result of a Concat, or what is made of it by moving values."""
-    graph = fit.case.graph
-    concat = graph.producer(fit.tensor)
+    graph = tensor.experiment.graph
+    concat = graph.producer(tensor.name)
     while concat and concat.op in _CARRIERS:
         concat = graph.producer(concat.inputs[0])
     if concat is None or concat.op != "Concat":
         return None
-    parts = {t: span for t in concat.inputs if (span := _span(fit, t))}
+    parts = {t: span for t in concat.inputs if (span := _span(tensor, t))}
     if not parts:
         return None
     narrow, wide = min(parts, key=parts.__getitem__), max(parts, key=parts.__getitem__)
     if (ratio := parts[wide] / parts[narrow]) < _APART:
         return None
-    hidden = ratio >= _APART_IN_OUTPUT and fit.levels(parts[narrow]) <= 256 / _APART_IN_OUTPUT
+    few = tensor.experiment.plan.table.activations.levels / _APART_IN_OUTPUT
+    hidden = ratio >= _APART_IN_OUTPUT and tensor.levels(parts[narrow]) <= few
     return Sign(
-        ratio if concat.output == fit.tensor else 1,
+        ratio if concat.output == tensor.name else 1,
         f"{concat.name} joins {wide} to {narrow}, whose range is {ratio:.0f} times narrower, and "
-        f"which gets {counted(fit.levels(parts[narrow]), 'level')} of {fit.tensor}",
+        f"which gets {counted(tensor.levels(parts[narrow]), 'level')} of {tensor.name}",
         concat.name,
-        HIGH * (hidden and fit.in_tail),
+        HIGH * (hidden and tensor.in_tail),
     )
 
 
-def _span(fit: Fit, part: str) -> float:
-    if part in fit.others:
-        return fit.others[part].seen.span
-    summary = fit.case.evaluation.get(part)
+def _span(tensor: QuantizedTensor, part: str) -> float:
+    if part in tensor.others:
+        return tensor.others[part].seen.span
+    summary = tensor.experiment.evaluation.get(part)
     return summary.span if summary else 0.0
 
 
-def _sharing(fit: Fit) -> Sign | None:
+def _sharing(tensor: QuantizedTensor) -> Sign | None:
     """An input of a Concat that has taken the far wider scale of the result."""
-    ratio = fit.width / (fit.seen.span or fit.width)
-    for concat in _concats_after(fit.case.graph, fit.tensor) if ratio >= _APART else ():
-        whole = fit.others.get(concat.output)
-        if whole and whole.grid == fit.grid and whole.seen.span >= _APART / 2 * fit.seen.span:
+    ratio = tensor.width / (tensor.seen.span or tensor.width)
+    for concat in _concats_after(tensor.experiment.graph, tensor.name) if ratio >= _APART else ():
+        whole = tensor.others.get(concat.output)
+        if whole and whole.grid == tensor.grid and whole.seen.span >= _APART / 2 * tensor.seen.span:
             words = (
-                f"{fit.tensor} shares the scale of {concat.name}, which is {ratio:.0f} times its "
-                f"own range, and so gets {counted(fit.levels(fit.seen.span), 'level')}"
+                f"{tensor.name} shares the scale of {concat.name}, which is {ratio:.0f} times its "
+                f"own range, and so gets {counted(tensor.levels(tensor.seen.span), 'level')}"
             )
             return Sign(ratio, words, concat.name)
     return None
@@ -70,17 +71,17 @@ def _concats_after(graph: Graph, tensor: str) -> list[Node]:
     return [node for node in readers if node.op == "Concat"] + later
 
 
-def _in_output(fit: Fit) -> Sign | None:
+def _in_output(tensor: QuantizedTensor) -> Sign | None:
     """Channels of an output that fall into two groups, as boxes and scores do."""
     # Classes that seldom come up have narrow scores too, but those never pass 1.
-    if fit.unevenness < _APART_IN_OUTPUT or fit.width <= 2 or not fit.in_tail:
+    if tensor.unevenness < _APART_IN_OUTPUT or tensor.width <= 2 or not tensor.in_tail:
         return None
-    spans = np.sort(fit.spans[fit.spans > 0])
+    spans = np.sort(tensor.spans[tensor.spans > 0])
     two_kinds = (spans[1:] / spans[:-1]).max() >= _APART_IN_OUTPUT / 2
     return Sign(
-        fit.unevenness,
-        f"{fit.tensor} reaches an output with one step for channels whose ranges run from "
-        f"{fit.narrow:.3g} to {spans[-1]:.3g}, so the narrow ones get "
-        f"{counted(fit.levels(fit.narrow), 'level')}",
+        tensor.unevenness,
+        f"{tensor.name} reaches an output with one step for channels whose ranges run from "
+        f"{tensor.narrow:.3g} to {spans[-1]:.3g}, so the narrow ones get "
+        f"{counted(tensor.levels(tensor.narrow), 'level')}",
         least_weight=HIGH * two_kinds,
     )

@@ -6,26 +6,27 @@ from functools import cache, partial
 import numpy as np
 
 from workbench.diagnose.emulation import Pairs, cpu_saturates, risky_pairs, saturating
-from workbench.diagnose.experiment import Case, literal
+from workbench.diagnose.experiment import Experiment, literal
 from workbench.diagnose.profile import Profile
 from workbench.diagnose.remedies import defaults, enabling
 from workbench.diagnose.suspect import LOW, Suspect, counted
+from workbench.formats.integer import UINT8
 from workbench.graph.layer import Layer
 from workbench.measure.accuracy import Accuracy
-from workbench.result import Result
-from workbench.targets.x86 import LIMIT, is_exposed, largest_inputs
+from workbench.quantization import Quantization
+from workbench.targets.x86 import LIMIT, PAIR_SUMS
 
 _REMEDIES = (
     defaults("Widen the steps of just those weights that can overflow.", "saturation_guard"),
-    enabling("Guard against inputs of any size.", "saturation_guard", headroom=255),
+    enabling("Guard against inputs of any size.", "saturation_guard", headroom=UINT8.largest),
 )
 
 
-def saturation(case: Case) -> Iterator[Suspect]:
-    if not case.timed or not (pairs := _risks(case, case.result)):
+def saturation(experiment: Experiment) -> Iterator[Suspect]:
+    if not experiment.timed or not (pairs := _risks(experiment, experiment.result)):
         return
-    emulate = cache(partial(emulated, case))
-    plain, saturated = case.as_written.worst_sqnr, emulate(case.result).worst_sqnr
+    emulate = cache(partial(emulated, experiment))
+    plain, saturated = experiment.as_written.worst_sqnr, emulate(experiment.result).worst_sqnr
     if not plain - saturated >= LOW:
         return
     nodes = sorted(pairs, key=lambda name: -pairs[name].count)
@@ -51,26 +52,30 @@ def saturation(case: Case) -> Iterator[Suspect]:
     )
 
 
-def emulated(case: Case, result: Result) -> Accuracy:
+def emulated(experiment: Experiment, result: Quantization) -> Accuracy:
     """Measure a result as a CPU that saturates would run it."""
-    state = result.state
-    return case.measure(
-        literal(saturating(state.lowered.graph, state.numbers, _risks(case, result)))
+    snapshot = result.snapshot
+    return experiment.measure(
+        literal(saturating(snapshot.lowered.graph, snapshot.numbers, _risks(experiment, result)))
     )
 
 
-def _risks(case: Case, result: Result) -> dict[str, Pairs]:
+def _risks(experiment: Experiment, result: Quantization) -> dict[str, Pairs]:
     """Return the pairs that can overflow on this data, in the layers that run in integers."""
-    graph, numbers, found = result.plan.graph, result.state.numbers, {}
+    graph, numbers, found = result.plan.graph, result.snapshot.numbers, {}
     for name in sorted(Profile(result).integer):
         layer = Layer.of(graph, graph.by_name.get(name))
-        if not layer or not layer.regular or layer.weight_edge not in result.plan.quantizers:
+        if not layer or not layer.regular:
             continue
-        if numbers.grid(layer.weight_edge).dtype == np.int8 and is_exposed(numbers, layer):
+        data, weight = map(result.plan.quantizer, (layer.data_edge, layer.weight_edge))
+        if data and weight and PAIR_SUMS.exposes(layer, data.format, weight.format):
             # What was measured is of one float graph, and a fix may have another.
-            inputs = np.full(layer.inputs, 255, np.float32)
-            if graph is case.graph:
-                inputs = largest_inputs(numbers, case.evaluation, layer, headroom=1.05)
+            peaks = (
+                experiment.evaluation.input_peaks(layer, data, 1.05)
+                if graph is experiment.graph
+                else None
+            )
+            inputs = PAIR_SUMS.largest_inputs(layer, numbers.grid(layer.data_edge), peaks)
             if pairs := risky_pairs(numbers, layer, inputs):
                 found[name] = pairs
     return found

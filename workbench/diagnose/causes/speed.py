@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from workbench.diagnose.experiment import Case
+from workbench.diagnose.experiment import Experiment
 from workbench.diagnose.profile import Profile
 from workbench.diagnose.remedies import Remedy, attempts
 from workbench.diagnose.suspect import HIGH, Suspect, counted
@@ -20,30 +20,32 @@ _FOR_INTEGERS = (
 )
 
 
-def float_fallback(case: Case) -> Iterator[Suspect]:
+def float_fallback(experiment: Experiment) -> Iterator[Suspect]:
     """Nodes that the target has integer kernels for, and that ran in float."""
-    if not case.timed:
+    if not experiment.timed:
         return
-    graph, profile, floats = case.graph, case.profile, case.profile.floats
+    graph, profile, floats = experiment.graph, experiment.profile, experiment.profile.floats
     if not (able := set(profile.fallbacks)):
         return
-    paired = able & case.plan.forms.keys()
+    paired = able & experiment.plan.forms.keys()
     remedy = Remedy(_integer_throughout, "Give these nodes the pairs that their kernels need.")
-    mended = {name for fixed in _profiles(case, remedy) for name in _mended(case, able, fixed)}
+    mended = {
+        name for fixed in _profiles(experiment, remedy) for name in _mended(experiment, able, fixed)
+    }
     rows = floats[floats.node.isin(mended or paired)].sort_values("ms", ascending=False)
     nodes = list(dict.fromkeys(rows.node))
     share = (profile.ms(nodes) + profile.converting_ms(nodes)) / profile.total_ms
     if not mended and share < _NOTABLE:
         return
     reason = rows.reason.iloc[0]
-    if case.pinned and nodes[0] not in paired:
+    if experiment.pinned and nodes[0] not in paired:
         reason = "the file lacks a pair that its kernel needs"
     unfused_layer = any(graph.by_name[name].op in WEIGHTED for name in paired.intersection(nodes))
     yield Suspect(
         "float_fallback",
         "speed",
         nodes,
-        f"{_by_type(case, nodes)} ran in float, taking {_time(profile, profile.ms(nodes))}. "
+        f"{_by_type(experiment, nodes)} ran in float, taking {_time(profile, profile.ms(nodes))}. "
         f"For the slowest, {nodes[0]}, {reason}.",
         [remedy] if mended else [],
         advice="The runtime has no integer kernel for these. Keep them float, or change the model.",
@@ -52,17 +54,17 @@ def float_fallback(case: Case) -> Iterator[Suspect]:
     )
 
 
-def requantizing(case: Case) -> Iterator[Suspect]:
+def requantizing(experiment: Experiment) -> Iterator[Suspect]:
     """Codes that become floats, or other codes, in the middle of the model."""
-    if not case.timed:
+    if not experiment.timed:
         return
-    profile = case.profile
+    profile = experiment.profile
     if not (able := {*profile.islands, *profile.rescaling}):
         return
     remedy = Remedy(_fewest_conversions, "Convert less: stay on one scale between layers.")
     mended = {
         name
-        for fixed in _profiles(case, remedy)
+        for fixed in _profiles(experiment, remedy)
         for name in able.difference(fixed.islands, fixed.rescaling)
     }
     # A Concat that no recipe mends keeps its scales apart for the sake of accuracy.
@@ -74,7 +76,7 @@ def requantizing(case: Case) -> Iterator[Suspect]:
     evidence = []
     if islands:
         evidence.append(
-            f"Codes turn into floats and back around {_by_type(case, islands)}. The model's "
+            f"Codes turn into floats and back around {_by_type(experiment, islands)}. The model's "
             f"{len(profile.conversions)} conversions take "
             f"{_time(profile, profile.conversions.ms.sum())}."
         )
@@ -94,17 +96,17 @@ def requantizing(case: Case) -> Iterator[Suspect]:
     )
 
 
-def _mended(case: Case, nodes: set[str], fixed: Profile) -> set[str]:
+def _mended(experiment: Experiment, nodes: set[str], fixed: Profile) -> set[str]:
     """Return those of these nodes that a fix runs in integers, or relieves of useless pairs."""
-    if not case.imported:
+    if not experiment.imported:
         return nodes & fixed.integer
     # A file's nodes may have other names than its original's.
     left = {fixed.result.plan.graph.by_name[name].op for name in fixed.fallbacks}
-    return {n for n in nodes if n in fixed.integer or case.graph.by_name[n].op not in left}
+    return {n for n in nodes if n in fixed.integer or experiment.graph.by_name[n].op not in left}
 
 
-def _profiles(case: Case, remedy: Remedy) -> list[Profile]:
-    return [Profile(fixed) for _, fixed in attempts(case, [remedy])]
+def _profiles(experiment: Experiment, remedy: Remedy) -> list[Profile]:
+    return [Profile(fixed) for _, fixed in attempts(experiment, [remedy])]
 
 
 def _integer_throughout(recipe: Recipe) -> Recipe:
@@ -123,8 +125,8 @@ def _fewest_conversions(recipe: Recipe) -> Recipe:
     return recipe.enable("concat_scales", max_ratio=ratio)
 
 
-def _by_type(case: Case, nodes: list[str]) -> str:
-    ops = Counter(case.graph.by_name[name].op for name in nodes)
+def _by_type(experiment: Experiment, nodes: list[str]) -> str:
+    ops = Counter(experiment.graph.by_name[name].op for name in nodes)
     kinds = listed(f"{count} {op}" for op, count in ops.most_common())
     return f"{counted(len(nodes), 'node')} ({kinds})" if len(ops) > 1 else kinds
 

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from onnx_ir.passes import common
 
 from workbench.errors import WorkbenchError, listed
+from workbench.formats.integer import INT8, UINT8
 
 # Paddle's signed grid, moved up to where ONNX Runtime's integer kernels want activations.
-ACTIVATION_ZERO = np.array(128, np.uint8)
+ACTIVATION_ZERO = np.array(UINT8.levels // 2, UINT8.dtype)
 
 FLOORS = {"Relu": 0.0, "Sigmoid": 0.0, "HardSigmoid": 0.0, "Softmax": 0.0, "HardSwish": -0.375}
 KEEPS_FLOOR = {"AveragePool", "Flatten", "GlobalAveragePool", "Identity", "MaxPool", "Reshape"}
@@ -59,7 +60,7 @@ def _insert(
         axis = {"axis": int(quantizers[f"{number}.axis"])} if step.ndim else {}
     else:
         grid = constant("step", step), constant("zero_point", ACTIVATION_ZERO)
-        source, threshold = mark, 127 * step
+        source, threshold = mark, INT8.largest * step
         if quantizers[f"{number}.symmetric"] and _floor(mark) < -threshold:
             # QuantizeLinear has one more code below zero, and that is enough to change answers.
             bounds = constant("low", -threshold), constant("high", threshold)

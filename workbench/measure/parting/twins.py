@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 
 import numpy as np
 
-from workbench.formats.grid import along, by_channel
+from workbench.graph.arrays import along, by_channel
 from workbench.graph.graph import Array, Graph
 from workbench.graph.patterns import channel_axes
 from workbench.measure.intervals import decibels

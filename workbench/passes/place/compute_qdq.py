@@ -36,7 +36,7 @@ class ComputeQdq(Pass):
             computed = not graph.activations.issuperset(
                 set(node.inputs[:2]) - graph.constants.keys()
             )
-            if plan.is_integer(node) and not _lacks_output_pair(plan, node):
+            if plan.is_quantized(node) and not _lacks_output_pair(plan, node):
                 plan.decline(node, "it is quantized already")
             elif graph.dtype(node.output) not in (TensorProto.FLOAT, TensorProto.UNDEFINED):
                 plan.decline(node, "it does not compute in float32")
@@ -46,7 +46,7 @@ class ComputeQdq(Pass):
                 plan.decline(node, "it multiplies two activations; set weightless to quantize it")
             elif reason := obstacle(plan, statistics, node) or _too_uneven(plan, statistics, node):
                 plan.decline(node, reason)
-            elif plan.is_integer(node):
+            elif plan.is_quantized(node):
                 plan.quantize(node, "it came without the pair on its output that its kernel needs")
             else:
                 plan.quantize(node, f"a {node.op} is where the time and the weights are")
@@ -55,7 +55,7 @@ class ComputeQdq(Pass):
 
 def _lacks_output_pair(plan: Draft, node: Node) -> bool:
     at_once = all(edge in plan.quantizers for edge in plan.value_edges(node.output))
-    return node.op in plan.rules.need_output_pair and not at_once and not plan.pairs_after(node)
+    return plan.needs_output_pair(node) and not at_once and not plan.pairs_after(node)
 
 
 def _too_uneven(plan: Draft, statistics: Statistics, node: Node) -> str | None:
@@ -64,7 +64,8 @@ def _too_uneven(plan: Draft, statistics: Statistics, node: Node) -> str | None:
         return None
     summary = statistics.relevant(results(plan.graph, node)[0])
     spans = np.maximum(summary.high, 0) - np.minimum(summary.low, 0)
-    levels = 256 * np.median(spans[spans > 0]) / summary.span if spans.any() else 256
+    share = np.median(spans[spans > 0]) / summary.span if spans.any() else 1
+    levels = share * plan.table.activations.levels
     if levels >= _LEAST_LEVELS:
         return None
     return (

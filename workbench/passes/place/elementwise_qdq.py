@@ -2,16 +2,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from workbench.algorithms.neighbours import obstacle, stranded
+from workbench.algorithms.neighbours import isolated, obstacle
 from workbench.calibration.statistics import Statistics
 from workbench.graph.graph import Node
-from workbench.graph.operators import ELEMENTWISE, GATED, MOVES
+from workbench.graph.operators import ELEMENTWISE, MOVES
 from workbench.graph.patterns import skip_operand, split_constant
 from workbench.passes.base import Pass
 from workbench.passes.options import option
-from workbench.plan import gates
 from workbench.plan.draft import Draft
-from workbench.plan.plan import Form
+from workbench.plan.form import INTEGER
 
 #: The smallest entry of a constant factor must keep this share of the largest one's levels.
 _LEAST_SHARE = 1 / 8
@@ -35,55 +34,43 @@ class ElementwiseQdq(Pass):
         graph = plan.graph
         candidates = [
             node
-            for node in plan.nodes(*self.owns & plan.rules.kernels)
+            for node in plan.nodes(*self.owns & plan.table.kernels.keys())
             if node.output in graph.activations
             and not (node.op in MOVES and node.inputs[0] not in graph.activations)
-            and not plan.is_integer(node)
+            and not plan.is_quantized(node)
             and skip_operand(graph, node) is None
         ]
-        refused = stranded(plan, candidates)
+        refused = isolated(plan, candidates)
         for node in candidates:
             if node in refused:
                 continue
             if reason := self._unsupported(plan, node) or obstacle(plan, statistics, node):
                 refused[node] = reason
-        refused |= stranded(plan, (node for node in candidates if node not in refused))
+        refused |= isolated(plan, (node for node in candidates if node not in refused))
 
         for node in candidates:
             if node in refused:
                 plan.decline(node, refused[node])
-            elif node.op == "HardSigmoid":
-                plan.quantize(node, "the codes of its input are its result", Form.GATE)
-            elif node.op in GATED:
-                plan.quantize(node, "it becomes an integer gate and an integer Mul", Form.GATED)
+            elif (kernel := plan.kernel(node)) and kernel.form.reason:
+                plan.quantize(node, kernel.form.reason)
             elif node.op in MOVES:
                 plan.quantize(node, "it moves codes, and passes their scale on")
             else:
                 plan.quantize(node, "it lies between integer nodes")
         for move in plan.nodes(*MOVES):
-            if plan.is_integer(move):  # it may have come so, with scales that are free now
+            if plan.is_quantized(move):  # it may have come so, with scales that are free now
                 plan.pass_scale_on(move)
 
     def _unsupported(self, plan: Draft, node: Node) -> str | None:
-        graph = plan.graph
-        if node.op in GATED | {"HardSigmoid"}:
-            given = plan.quantizer(node.inputs[0])
-            if not self.gates:
-                return "gates is off"
-            if node.op in GATED and set((graph.shape(node.output) or (0, 0, 0))[2:]) == {1}:
-                return "on pooled features a gate saves no time, and nothing averages its error"
-            if node.op == "Swish" and node.attribute("alpha", 1.0) != 1:
-                return "its gate is not a plain sigmoid"
-            if node.op == "HardSigmoid" and not gates.ramp(node):
-                return "no grid matches its ramp"
-            if node.op == "HardSigmoid" and (
-                not graph.sole_reader(node.inputs[0]) or (given and given.pinned)
-            ):
-                return "its input has a scale that must serve others too"
-        if node.op == "Resize" and node.attribute("mode", b"nearest") != b"nearest":
-            return "it interpolates, which is done in float"
-        if node.op == "MaxPool" and any(node.outputs[1:]):
-            return "it also gives indices, which ties between codes would change"
+        graph, kernel = plan.graph, plan.table.kernels[node.op]
+        if kernel.form is not INTEGER and not self.gates:
+            return "gates is off"
+        if reason := kernel.refusal(graph, node):
+            return reason
+        given = plan.quantizer(node.inputs[0])
+        shared = not graph.sole_reader(node.inputs[0]) or (given and given.pinned)
+        if shared and kernel.form.input_grid(node):
+            return "its input has a scale that must serve others too"
         if node.op == "Mul" and (operand := split_constant(graph, node)):
             magnitudes = np.abs(operand[1][operand[1] != 0])
             if magnitudes.size and magnitudes.min() < _LEAST_SHARE * magnitudes.max():

@@ -4,10 +4,10 @@ import numpy as np
 
 from workbench.calibration.statistics import Statistics
 from workbench.calibration.summary import holds_mask
+from workbench.lowering.rows import ROWS
 from workbench.passes.base import Pass
 from workbench.passes.options import option
 from workbench.plan.draft import Draft
-from workbench.plan.plan import Form
 
 #: A row's float32 step is only worth storing beside at least this many codes.
 _NARROWEST = 8
@@ -42,8 +42,8 @@ class EmbeddingQdq(Pass):
                 plan.decline(gather, "its table holds a mask")
             else:
                 plan.add_pair(edge, gather)
-                plan.update(edge, kind="weight", axis=0)
-                plan.forms[gather.name] = Form.ROWS
+                plan.update(edge, kind="weight", format=plan.table.weights, axis=0)
+                plan.forms[gather.name] = ROWS
                 plan.note(
                     gather, "quantized", f"its {len(table):,} rows take a quarter of the space"
                 )

@@ -6,7 +6,7 @@ from workbench.graph.operators import MOVES, QDQ, SHAPE_READERS
 from workbench.graph.patterns import operands
 from workbench.passes.base import Pass
 from workbench.plan.draft import Draft
-from workbench.plan.plan import Form
+from workbench.plan.form import INTEGER, ROUNDED
 
 
 @dataclass(frozen=True)
@@ -24,10 +24,10 @@ class EveryOpQdq(Pass):
         for node in plan.nodes():
             edges = [node.edge(index) for index in operands(graph, node)]
             edges = [
-                e for e in edges if e.tensor in graph.activations or node.op in plan.rules.kernels
+                e for e in edges if e.tensor in graph.activations or node.op in plan.table.kernels
             ]
             ignored = node.op in QDQ | SHAPE_READERS or node.name in graph.subgraphs
-            if ignored or plan.is_integer(node) or graph.activations.isdisjoint(node.inputs):
+            if ignored or plan.is_quantized(node) or graph.activations.isdisjoint(node.inputs):
                 continue
             producers = filter(None, (graph.producer(edge.tensor) for edge in edges))
             if any(producer.op in QDQ for producer in producers):
@@ -38,8 +38,8 @@ class EveryOpQdq(Pass):
                 continue
             for edge in edges:
                 plan.add_pair(edge, node)
-            plan.forms[node.name] = Form.INTEGER if node.op in plan.rules.kernels else Form.ROUNDED
+            plan.forms[node.name] = INTEGER if node.op in plan.table.kernels else ROUNDED
             plan.note(node, "quantized", "every operator's inputs get a pair")
         for node in plan.nodes(*MOVES):
-            if plan.is_integer(node):
+            if plan.is_quantized(node):
                 plan.pass_scale_on(node)

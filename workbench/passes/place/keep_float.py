@@ -1,16 +1,16 @@
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from workbench.algorithms.neighbours import stranded
+from workbench.algorithms.neighbours import isolated
 from workbench.calibration.statistics import Statistics
 from workbench.errors import unknown
 from workbench.graph.graph import Node
-from workbench.graph.operators import WEIGHTED
+from workbench.graph.operators import CLAMPS, WEIGHTED
 from workbench.graph.patterns import source
 from workbench.passes.base import Pass
 from workbench.passes.options import option
 from workbench.plan.draft import Draft
-from workbench.plan.plan import Form
+from workbench.plan.form import FOLDED
 
 
 @dataclass(frozen=True)
@@ -34,19 +34,18 @@ class KeepFloat(Pass):
         followers = [
             node
             for node in plan.graph.nodes
-            if node.op not in WEIGHTED
-            and plan.forms.get(node.name) in (Form.INTEGER, Form.GATE, Form.GATED)
+            if plan.is_integer(node) and node.op not in WEIGHTED | CLAMPS
         ]
-        stranded_anyway = stranded(plan, followers)
+        isolated_anyway = isolated(plan, followers)
         for node, reason in chosen.items():
-            if plan.forms.get(node.name) is Form.FOLDED:
+            if plan.forms.get(node.name) is FOLDED:
                 node = source(plan.graph, node.output) or node
-            if plan.is_integer(node) or plan.input_quantizers(node):
+            if plan.is_quantized(node) or plan.input_quantizers(node):
                 plan.release(node, reason)
             else:
                 plan.decline(node, "it is float already")
-        remaining = [n for n in followers if plan.is_integer(n) and n not in stranded_anyway]
-        for node, reason in stranded(plan, remaining).items():
+        remaining = [n for n in followers if plan.is_quantized(n) and n not in isolated_anyway]
+        for node, reason in isolated(plan, remaining).items():
             plan.release(node, f"now {reason}")
 
     def _chosen(self, plan: Draft) -> dict[Node, str]:

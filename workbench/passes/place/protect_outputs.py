@@ -66,7 +66,7 @@ def _unevenness(graph: Graph, statistics: Statistics, tensor: str) -> float:
 def _keep_float(plan: Draft, tensor: str, reason: str) -> None:
     producer = source(plan.graph, tensor)
     for node in (producer, *plan.graph.readers(tensor)):
-        if node and node.op not in WEIGHTED and plan.is_integer(node):
+        if node and node.op not in WEIGHTED and plan.is_quantized(node):
             plan.release(node, reason)
     if plan.quantizer(tensor):
         for edge in plan.graph.edges(tensor):

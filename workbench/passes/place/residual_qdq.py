@@ -7,7 +7,6 @@ from workbench.graph.operators import CLAMPS, ELEMENTWISE, MOVES, POOLS
 from workbench.graph.patterns import results, skip_operand
 from workbench.passes.base import Pass
 from workbench.plan.draft import Draft
-from workbench.plan.plan import Form
 
 #: How many nodes without weights may lie between a layer and the Add that ends its block.
 _REACH = 8
@@ -17,9 +16,8 @@ _REACH = 8
 class ResidualQdq(Pass):
     """Quantize skip connections, so that a residual block stays integer from end to end.
 
-    A residual Add is one whose operands have the same shape and share an ancestor. ONNX Runtime
-    needs a pair on both operands and on the sum. TensorRT adds the skip inside the Conv's kernel,
-    and needs a pair on that operand alone.
+    A residual Add is one whose operands have the same shape and share an ancestor. Which of its
+    operands get a pair, and whether the sum does, is up to the target.
     """
 
     stage = "place"
@@ -29,16 +27,12 @@ class ResidualQdq(Pass):
             if (skip := skip_operand(plan.graph, add)) is None:
                 continue
             reason = f"it adds the skip connection from {add.inputs[skip]}"
-            if plan.is_integer(add):
+            if plan.is_quantized(add):
                 plan.decline(add, "it is quantized already")
             elif not _in_integer_block(plan, add):
                 plan.decline(add, "its block ends in float, so pairs here would only add error")
             elif problem := obstacle(plan, statistics, add):
                 plan.decline(add, problem)
-            elif plan.rules.skip_only:
-                plan.add_pair(add.edge(skip), add)
-                plan.forms[add.name] = Form.INTEGER
-                plan.note(add, "quantized", f"{reason}, inside the kernel of the other operand")
             else:
                 plan.quantize(add, reason)
 
@@ -46,10 +40,10 @@ class ResidualQdq(Pass):
 def _in_integer_block(plan: Draft, add: Node) -> bool:
     """Tell whether an integer Conv feeds the Add, or integer layers lie on both sides of it."""
     graph = plan.graph
-    layers = [node for t in add.inputs if plan.is_integer(node := _layer_before(graph, t))]
+    layers = [node for t in add.inputs if plan.is_quantized(node := _layer_before(graph, t))]
     readers = [reader for tensor in results(graph, add) for reader in graph.readers(tensor)]
     convolved = any(layer and layer.op.startswith("Conv") for layer in layers)
-    return convolved or (bool(layers) and any(map(plan.is_integer, readers)))
+    return convolved or (bool(layers) and any(map(plan.is_quantized, readers)))
 
 
 def _layer_before(graph: Graph, tensor: str) -> Node | None:

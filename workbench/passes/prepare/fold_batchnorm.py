@@ -29,7 +29,7 @@ class FoldBatchnorm(PreparePass):
         layers = [Layer.of(plan.graph, node) for node in plan.nodes()]
         foldable = [layer for layer in layers if layer and _can_absorb(layer)]
         after = {layer: _chain_after(plan, layer) for layer in foldable}
-        taken = {step.node for chain in after.values() for step in chain}
+        taken = {affine.node for chain in after.values() for affine in chain}
         for layer, chain in after.items():
             before = _chain_before(plan, layer, taken)
             if before or chain:
@@ -83,9 +83,9 @@ def _as_affine(graph: Graph, node: Node, rank: int, channels: int) -> _Affine | 
 def _chain_after(plan: Rewrite, layer: Layer) -> list[_Affine]:
     graph, tensor, chain = plan.graph, layer.node.output, []
     while (node := graph.sole_reader(tensor)) and not _is_pinned(plan, node):
-        if (step := _as_affine(graph, node, layer.weight.ndim, layer.outputs)) is None:
+        if (affine := _as_affine(graph, node, layer.weight.ndim, layer.outputs)) is None:
             break
-        chain.append(step)
+        chain.append(affine)
         tensor = node.output
     grids = [pair.grid for pair in plan.quantizers.get(layer.weight_edge, ()) if pair.grid]
     while chain and not all(_rescaled(g, layer, _composed(chain, layer.outputs)[0]) for g in grids):
@@ -117,19 +117,19 @@ def _chain_before(plan: Rewrite, layer: Layer, taken: set[Node]) -> list[_Affine
     pads = any(layer.node.attribute("pads", ())) or layer.node.op == "ConvTranspose"
     pads |= layer.node.attribute("auto_pad", b"").startswith(b"SAME")
     while (node := graph.producer(tensor)) and graph.sole_reader(tensor) and node not in taken:
-        step = _as_affine(graph, node, layer.weight.ndim, layer.inputs)
-        if step is None or (pads and step.shift.any()) or recognize(graph, node):
+        affine = _as_affine(graph, node, layer.weight.ndim, layer.inputs)
+        if affine is None or (pads and affine.shift.any()) or recognize(graph, node):
             break
-        magnitudes, shape = np.abs(step.scale), graph.shape(step.source)
-        imported = any(map(plan.quantizer, (tensor, step.source))) or plan.quantizer(
+        magnitudes, shape = np.abs(affine.scale), graph.shape(affine.source)
+        imported = any(map(plan.quantizer, (tensor, affine.source))) or plan.quantizer(
             layer.weight_edge
         )
         if imported or magnitudes.max() > _MAX_UNEVENNESS * magnitudes.min():
             break
         if shape is None or len(shape) != layer.weight.ndim or shape[1] != layer.inputs:
             break
-        chain.append(step)
-        tensor = step.source
+        chain.append(affine)
+        tensor = affine.source
     return chain
 
 
@@ -137,7 +137,7 @@ def _rescaled(grid: Grid, layer: Layer, scale: Array) -> Grid | None:
     """Return the grid on which a weight multiplied by `scale` has the same codes, up to sign."""
     if not scale.all() or (np.any(scale < 0) and grid.zero_point.any()):
         return None
-    if np.any(scale < 0) and grid.quantize(layer.weight).min() == np.iinfo(grid.dtype).min:
+    if np.any(scale < 0) and grid.quantize(layer.weight).min() == grid.format.limits[0]:
         return None
     if np.all(scale == scale[0]):
         scale = scale[0]
@@ -149,8 +149,8 @@ def _rescaled(grid: Grid, layer: Layer, scale: Array) -> Grid | None:
 
 def _composed(chain: list[_Affine], channels: int) -> tuple[Array, Array]:
     scale, shift = np.ones(channels), np.zeros(channels)
-    for step in chain:
-        scale, shift = step.scale * scale, step.scale * shift + step.shift
+    for affine in chain:
+        scale, shift = affine.scale * scale, affine.scale * shift + affine.shift
     # Training with fake quantization leaves a Div that its BatchNormalization undoes.
     return np.where(np.abs(scale - 1) < 1e-6, 1, scale), shift
 
@@ -178,9 +178,11 @@ def _fold(plan: Rewrite, layer: Layer, before: list[_Affine], after: list[_Affin
     )
     outputs = after[-1].node.outputs[:1] if after else node.outputs
     folded = replace(node, op=node.op.replace("MatMul", "Gemm"), inputs=inputs, outputs=outputs)
-    plan.replace([*(step.node for step in before), node, *(step.node for step in after)], [folded])
-    for step in before + after:
-        plan.note(step.node, "folded", f"it went into the weight and bias of {node.name}")
+    plan.replace(
+        [*(affine.node for affine in before), node, *(affine.node for affine in after)], [folded]
+    )
+    for affine in before + after:
+        plan.note(affine.node, "folded", f"it went into the weight and bias of {node.name}")
 
 
 def _renewed(plan: Rewrite, name: str, values: Array) -> str:

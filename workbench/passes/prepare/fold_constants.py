@@ -107,7 +107,7 @@ def _carry_pairs(plan: Rewrite, node: Node, result: Array) -> bool:
             if not same:
                 return False
             axis = same[0]
-        moved.append(replace(pair, axis=axis, grid=pair.grid and replace(pair.grid, axis=axis)))
+        moved.append(replace(pair, grid=pair.grid and pair.grid.along(axis)))
     for edge in plan.graph.edges(node.output):
         plan.quantizers[edge] = (*moved, *plan.quantizers.get(edge, ()))
     return True

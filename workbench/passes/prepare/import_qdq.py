@@ -1,9 +1,10 @@
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from workbench.calibration.summary import holds_mask
 from workbench.errors import WorkbenchError, listed
-from workbench.graph.graph import Edge
+from workbench.graph.graph import Edge, Graph
 from workbench.graph.layer import Layer
 from workbench.graph.operators import DYNAMICALLY_QUANTIZED, QDQ
 from workbench.graph.patterns import following_clamp, operands, source
@@ -13,7 +14,10 @@ from workbench.importing.originals import restore_originals
 from workbench.importing.qoperators import expand_qoperators
 from workbench.passes.base import PreparePass
 from workbench.passes.options import option
-from workbench.plan.plan import Form
+from workbench.passes.prepare.fold_batchnorm import FoldBatchnorm
+from workbench.passes.prepare.fold_constants import FoldConstants
+from workbench.plan.form import FOLDED, INTEGER
+from workbench.plan.plan import Plan
 from workbench.plan.rewrite import Rewrite
 
 
@@ -26,7 +30,7 @@ class ImportQdq(PreparePass):
     """
 
     keep: Literal["all", "placement", "none"] = option(
-        "all", "Pin the imported quantizers, keep only where they are, or start afresh."
+        "all", "Pin the imported quantizers, keep only where they are, or start from scratch."
     )
 
     def apply(self, plan: Rewrite) -> None:
@@ -48,19 +52,28 @@ class ImportQdq(PreparePass):
         _report_the_rest(plan)
 
 
+def foldings(plan: Plan) -> Iterator[Graph]:
+    """Yield a float graph before and after the folding that other tools may have done to it."""
+    yield plan.graph
+    for folding in (FoldConstants(), FoldBatchnorm()):
+        folding.apply(rewrite := Rewrite(plan))
+        plan = rewrite.freeze()
+        yield plan.graph
+
+
 def _mark_integer_nodes(plan: Rewrite) -> None:
     """Give the nodes whose operands all arrive quantized their form."""
     graph = plan.graph
-    for node in plan.nodes(*plan.rules.kernels):
+    for node in plan.nodes(*plan.table.kernels):
         edges = [node.edge(index) for index in operands(graph, node)]
         if not edges or not all(edge in plan.quantizers for edge in edges):
             continue
         closed = bool(plan.pairs_after(node))
-        if closed or Layer.of(graph, node) or node.op not in plan.rules.need_output_pair:
-            plan.forms.setdefault(node.name, Form.INTEGER)
+        if closed or Layer.of(graph, node) or not plan.needs_output_pair(node):
+            plan.forms.setdefault(node.name, INTEGER)
         clamp = following_clamp(graph, node)
         if closed and clamp and clamp.edge(0) not in plan.quantizers:
-            plan.forms[clamp.name] = Form.FOLDED
+            plan.forms[clamp.name] = FOLDED
 
 
 def _free_scales(plan: Rewrite) -> None:
@@ -70,7 +83,7 @@ def _free_scales(plan: Rewrite) -> None:
             'import_qdq with keep="placement" chooses new scales, so it needs calibration samples.'
         )
     if plan.reference:
-        restore_originals(plan, plan.reference)
+        restore_originals(plan, foldings(Plan(plan.reference, plan.table)))
     graph = plan.graph
     for add in plan.nodes("Add"):  # left to the place passes, since an integer Add blocks smoothing
         plan.forms.pop(add.name, None)
@@ -90,7 +103,7 @@ def _free_scales(plan: Rewrite) -> None:
         else:
             serves = frozenset(n.name for n in (reader, maker) if n and n.name in plan.forms)
             pair = plan.quantizers[edge][0]
-            plan.quantizers[edge] = (replace(pair, grid=None, axis=None, serves=serves),)
+            plan.quantizers[edge] = (replace(pair, grid=None, serves=serves),)
 
 
 def _drop(plan: Rewrite, edge: Edge, reason: str) -> None:

@@ -16,8 +16,8 @@ class RemoveIdentity(PreparePass):
 
     It runs after `import_qdq`. Run on Q/DQ nodes, it would turn `QDQ → ×1 → QDQ` into two adjacent
     pairs, which a runtime may merge into one with another result. Here both stay on the edge.
-    ONNX Runtime itself drops a plain scalar `×1`, but not a quantized one or a vector of ones, so
-    those stay where they keep unequal pairs apart.
+    A quantized `×1` or a vector of ones, which a runtime would run, stays where it keeps unequal
+    pairs apart.
     """
 
     def apply(self, plan: Rewrite) -> None:

@@ -3,19 +3,18 @@ from functools import partial
 
 import numpy as np
 
+from workbench.algorithms.gptq import round_in_turn
 from workbench.calibration.statistics import Statistics
 from workbench.graph.graph import Array
 from workbench.graph.layer import Layer
 from workbench.passes.base import Pass
 from workbench.passes.options import option
+from workbench.plan.adjustment import Codes
 from workbench.plan.draft import Draft
-from workbench.plan.plan import Codes
 from workbench.progress import track
-from workbench.targets.x86 import LIMIT, in_kernel_order
 
 #: A layer's second moments take the square of its inputs per output in memory.
 _MAX_DEPTH = 8192
-_BLOCK = 64
 
 
 @dataclass(frozen=True)
@@ -57,61 +56,13 @@ class AdaptiveRounding(Pass):
             plan.note(node, "rounded", f"{moved:.0%} of its weights are not at their nearest code")
 
     def _round(self, plan: Draft, layer: Layer, moments: Array) -> Codes:
-        grid, weight = (
-            plan.numbers.grid(layer.weight_edge),
-            plan.numbers.constant(layer.weight_edge),
-        )
-        blocks = layer.blocks(weight / grid.spread(grid.step, weight.ndim))
-        groups, outputs, inputs, kernel = blocks.shape
-
-        def per_column(vector: Array) -> Array:
-            return np.tile(vector.reshape(groups, inputs), kernel)
-
+        numbers, edge = plan.numbers, layer.weight_edge
+        grid, weight = numbers.grid(edge), numbers.constant(edge)
         if factor := plan.expected_factor(layer.data_edge):
-            scale = per_column(factor.values)
+            scale = layer.per_column(factor.values)
             moments = moments / scale[:, :, None] / scale[:, None, :]
-        bounds = plan.adjustment(layer.node).largest_inputs
-        largest = per_column(bounds.values) if bounds else None
-        codes = _round_in_turn(in_kernel_order(blocks), moments, self.damping, largest, inputs % 2)
-        blocks = codes.reshape(groups, outputs, kernel, inputs).swapaxes(2, 3)
-        return Codes(np.ascontiguousarray(layer.unblock(blocks), grid.dtype), grid)
-
-
-def _round_in_turn(
-    weights: Array, moments: Array, damping: float, largest: Array | None, odd: int
-) -> Array:
-    """Round `[group, output, column]`, the columns with the strongest inputs first."""
-    depth = weights.shape[2]
-    power = np.einsum("gii->gi", moments)
-    order = np.argsort(-power.sum(axis=0), kind="stable")
-    feedback = _feedback(moments, order, damping * power.mean(axis=1) + 1e-20)
-    exact = np.ascontiguousarray(weights.swapaxes(1, 2)[:, order])  # [group, turn, output]
-    errors, codes = np.zeros_like(exact), np.zeros_like(exact)  # by turn, and by column
-
-    for start in range(0, depth, _BLOCK):
-        block = slice(start, min(start + _BLOCK, depth))
-        wanted = exact[:, block] + feedback[:, block, :start] @ errors[:, :start]
-        for turn in range(block.start, block.stop):
-            column = order[turn]
-            carried = feedback[:, turn, None, start:turn] @ errors[:, start:turn]
-            code = np.rint(wanted[:, turn - start] + carried[:, 0]).clip(-127, 127)
-            for partner in (column - 1, column + 1) if odd else (column ^ 1,):
-                if largest is not None and 0 <= partner < depth:
-                    used = largest[:, partner, None] * codes[:, partner]
-                    own = np.maximum(largest[:, column, None], 1)
-                    code = code.clip(np.ceil((-LIMIT - used) / own), (LIMIT - used) // own)
-            codes[:, column], errors[:, turn] = code, exact[:, turn] - code
-    return codes.swapaxes(1, 2)
-
-
-def _feedback(moments: Array, order: Array, ridge: Array) -> Array:
-    """Return how much of each earlier turn's error each turn makes up for.
-
-    That is `A` in `H = (A + I)ᵀ D (A + I)`, from a Cholesky factor of `H` in reverse order.
-    """
-    backwards = order[::-1]
-    matrix = moments[:, backwards][:, :, backwards].astype(np.float64)
-    np.einsum("gii->gi", matrix)[:] += ridge[:, None]
-    factor = np.linalg.cholesky(matrix)
-    factor /= np.einsum("gii->gi", factor)[:, None, :].copy()
-    return np.ascontiguousarray(factor[:, ::-1, ::-1].swapaxes(1, 2), np.float32)
+        accumulator, inputs = plan.table.accumulator, plan.adjustment(layer.node).largest_inputs
+        limit = accumulator.code_limit(layer, inputs.values) if accumulator and inputs else None
+        columns = layer.columns(layer.blocks(weight / grid.steps_over(weight)))
+        codes = round_in_turn(columns, moments, self.damping, grid.format, limit)
+        return Codes(np.ascontiguousarray(layer.from_columns(codes), grid.dtype), grid)

@@ -5,11 +5,11 @@ from functools import partial
 import numpy as np
 
 from workbench.calibration.statistics import Statistics
-from workbench.formats.grid import PerChannel
 from workbench.graph.graph import Array, Node
 from workbench.graph.layer import Layer
 from workbench.graph.patterns import split_constant
 from workbench.passes.base import Pass
+from workbench.plan.adjustment import PerChannel
 from workbench.plan.draft import Draft
 
 

@@ -1,23 +1,22 @@
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from workbench.calibration.statistics import Statistics
-from workbench.formats.grid import PerChannel
 from workbench.graph.graph import Array
 from workbench.graph.layer import Layer
 from workbench.passes.base import Pass
 from workbench.passes.options import option
+from workbench.plan.adjustment import PerChannel
 from workbench.plan.draft import Draft
-from workbench.targets.x86 import LIMIT, is_exposed, largest_inputs, largest_pair_sums
+from workbench.plan.kernels import Accumulator
 
 
 @dataclass(frozen=True)
 class SaturationGuard(Pass):
     """Keep the model right on x86 CPUs without VNNI, at the least cost in precision.
 
-    Those sum two neighbouring products in 16 bits, so `|a₀ w₀ + a₁ w₁| ≤ 32767` must hold in codes.
+    Those sum two neighbouring products in 16 bits, so `a₀ w₀ + a₁ w₁`, in codes, must fit those.
     Only large neighbours of one sign, under large inputs, can break that. A channel's step widens
     just enough for its worst pair, which costs far less than seven bits everywhere.
     """
@@ -29,27 +28,28 @@ class SaturationGuard(Pass):
     )
 
     def apply(self, plan: Draft, statistics: Statistics) -> None:
-        numbers = plan.numbers
+        sums = plan.table.accumulator
         for layer in plan.layers():
-            if not is_exposed(numbers, layer):
-                plan.decline(layer.node, "its kernel does not sum products in pairs")
-                continue
-            inputs = PerChannel(largest_inputs(numbers, statistics, layer, self.headroom))
-            key = "guard", layer.node.name, numbers.identity(layer.weight_edge), inputs
-            least = statistics.memo(key, partial(_least_steps, plan, layer, inputs.values))
-            plan.adjust(layer.node, min_step=PerChannel(least), largest_inputs=inputs)
-
-            steps = numbers.grid(layer.weight_edge).step
-            growth = np.maximum(least.reshape(-1, *steps.shape).max(axis=0) / steps, 1)
-            if widened := np.count_nonzero(growth > 1):
-                cost = f"{np.log2(growth).mean():.2f} bits on average"
-                plan.note(
-                    layer.node, "widened", f"{widened} of {growth.size} steps, costing {cost}"
-                )
+            data, weight = plan.quantizer(layer.data_edge), plan.quantizer(layer.weight_edge)
+            if sums and data and weight and sums.exposes(layer, data.format, weight.format):
+                _guard(plan, sums, layer, statistics.input_peaks(layer, data, self.headroom))
             else:
-                plan.decline(layer.node, "no pair of its weights can overflow")
+                plan.decline(layer.node, "its kernel does not sum products in pairs")
 
 
-def _least_steps(plan: Draft, layer: Layer, inputs: Array) -> Array:
-    products = layer.blocks(plan.numbers.constant(layer.weight_edge)) * layer.per_input(inputs)
-    return largest_pair_sums(products) / np.float32(LIMIT - 255)  # each code may round up by half
+def _guard(plan: Draft, sums: Accumulator, layer: Layer, peaks: Array | None) -> None:
+    numbers, node, edge = plan.numbers, layer.node, layer.weight_edge
+    inputs = PerChannel(sums.largest_inputs(layer, numbers.grid(layer.data_edge), peaks))
+    least = numbers.memo(
+        ("guard", node.name, numbers.identity(edge), sums, inputs),
+        lambda: sums.least_steps(layer, numbers.constant(edge), inputs.values),
+    )
+    plan.adjust(node, min_step=PerChannel(least), largest_inputs=inputs)
+
+    steps = numbers.grid(edge).step
+    growth = np.maximum(least.reshape(-1, *steps.shape).max(axis=0) / steps, 1)
+    if widened := np.count_nonzero(growth > 1):
+        cost = f"{np.log2(growth).mean():.2f} bits on average"
+        plan.note(node, "widened", f"{widened} of {growth.size} steps, costing {cost}")
+    else:
+        plan.decline(node, "no pair of its weights can overflow")

@@ -5,9 +5,8 @@ from workbench.calibration.statistics import Statistics
 from workbench.errors import unknown
 from workbench.passes.base import Pass
 from workbench.passes.options import Table, option
-from workbench.plan import gates
 from workbench.plan.draft import PINNED, Draft
-from workbench.plan.plan import Method, RangeRule
+from workbench.plan.quantizer import Method, RangeRule
 
 _DEFAULT: Method = "headroom"
 
@@ -57,10 +56,10 @@ class ActivationRanges(Pass):
             bits = 16 if tensor in wide else self.bits if named else 8
             if pair.pinned:
                 plan.decline(tensor, PINNED)
-            elif gates.fixed_grid(plan, tensor):
+            elif plan.fixed_grid(tensor):
                 plan.decline(tensor, f"a gate fixes the range of {tensor}")
-            elif bits == 16 and plan.graph.opset < 21:
-                plan.decline(tensor, f"opset {plan.graph.opset} has no 16-bit codes")
+            elif plan.graph.opset < replace(pair.format, bits=bits).opset:
+                plan.decline(tensor, f"opset {plan.graph.opset} has no {bits}-bit codes")
             else:
                 plan.update(tensor, rule=rule, bits=bits)
                 plan.note(tensor, "set range", _described(plan, statistics, tensor))

@@ -9,7 +9,7 @@ from workbench.plan.draft import Draft
 class ChannelScales(Pass):
     """Give each output channel of a weight its own step. When off, a weight has one.
 
-        step = max |w| / 127
+        step = max |w| / largest code
 
     An all-zero channel takes the widest step. A step widens where the int32 bias would overflow.
     """
@@ -18,7 +18,7 @@ class ChannelScales(Pass):
         for layer in plan.layers():
             axis = layer.channel_axis
             if axis is None:
-                plan.decline(layer.node, "a vector or a stack of matrices fuses only with one step")
+                plan.decline(layer.node, "a vector or a stack of matrices has no axis of outputs")
             else:
                 plan.update(layer.weight_edge, axis=axis)
                 steps = layer.weight.shape[axis]

@@ -3,9 +3,8 @@ from dataclasses import dataclass
 from workbench.calibration.statistics import Statistics
 from workbench.passes.base import Pass
 from workbench.passes.options import option
-from workbench.plan import gates
 from workbench.plan.draft import PINNED, Draft
-from workbench.plan.plan import Quantizer
+from workbench.plan.quantizer import Quantizer
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,7 @@ class ConcatScales(Pass):
         for concat in reversed(plan.graph.nodes):
             if concat.op != "Concat" or concat.output not in plan.graph.activations:
                 continue
-            if not plan.is_integer(concat) or not plan.quantizer(concat.output):
+            if not plan.is_quantized(concat) or not plan.quantizer(concat.output):
                 plan.decline(concat, "it runs in float")
                 continue
             for tensor in dict.fromkeys(concat.inputs):
@@ -44,9 +43,9 @@ class ConcatScales(Pass):
     ) -> str | None:
         if operand.pinned or output.pinned:
             return PINNED
-        if operand.kind != "activation" or operand.bits != output.bits:
+        if operand.kind != "activation" or operand.format != output.format:
             return f"{operand.tensor} is quantized in another way than the output"
-        if gates.fixed_grid(plan, operand.tensor) or gates.fixed_grid(plan, output.tensor):
+        if plan.fixed_grid(operand.tensor) or plan.fixed_grid(output.tensor):
             return f"a gate fixes the scale of {operand.tensor} or of the output"
         groups = [plan.members(pair.group) for pair in (operand, output)]
         merged = _span(statistics, [member for group in groups for member in group])
@@ -56,9 +55,10 @@ class ConcatScales(Pass):
         ratio = merged / (_span(statistics, [narrowest]) or merged or 1)
         if ratio <= self.max_ratio:
             return None
+        levels = output.format.levels
         return (
             f"sharing with {operand.tensor} would give {narrowest.tensor} {ratio:.1f} times "
-            f"its range, and so only {256 / ratio:.0f} of 256 levels"
+            f"its range, and so only {levels / ratio:.0f} of {levels} levels"
         )
 
 

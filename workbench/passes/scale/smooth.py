@@ -6,7 +6,7 @@ from workbench.calibration.statistics import Statistics
 from workbench.passes.base import Pass
 from workbench.passes.options import option
 from workbench.plan.draft import Draft
-from workbench.plan.plan import IMPORTER
+from workbench.plan.quantizer import IMPORTER
 
 
 @dataclass(frozen=True)

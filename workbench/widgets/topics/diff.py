@@ -1,4 +1,4 @@
-"""The two states that the stepped tabs compare, and the topics that show them as a graph."""
+"""The two snapshots that the stepped tabs compare, and the topics that show them as a graph."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -37,7 +37,9 @@ def diff_of(subject: Subject, step: str, against: int | None = None) -> Diff:
         summary = recipe_change(earlier.recipe, result.recipe)
         labels = {"before": "Previous setting", "after": "This setting"}
         changes = _differing(earlier, result)
-        return Diff(step, "Your last change", summary, earlier.state, result.state, labels, changes)
+        return Diff(
+            step, "Your last change", summary, earlier.snapshot, result.snapshot, labels, changes
+        )
     if step in result.steps:
         return step_diff(result.steps[step])
     with_it = subject.bench.run(subject.recipe.enable(step))
@@ -48,25 +50,27 @@ def diff_of(subject: Subject, step: str, against: int | None = None) -> Diff:
         if action != "declined"
     ]
     labels = {"before": f"With {step}", "after": f"Without {step}"}
-    return Diff(step, f"{step} is off", done.summary, with_it.state, result.state, labels, missed)
+    return Diff(
+        step, f"{step} is off", done.summary, with_it.snapshot, result.snapshot, labels, missed
+    )
 
 
 def step_diff(step: Step) -> Diff:
     labels = {"before": f"Before {step.name}", "after": f"After {step.name}"}
-    states = step.state_before, step.state_after
-    return Diff(step.name, step.name, step.summary, *states, labels, changes_of(step))
+    snapshots = step.snapshot_before, step.snapshot_after
+    return Diff(step.name, step.name, step.summary, *snapshots, labels, changes_of(step))
 
 
 def overall_diff(result: Result) -> Diff:
     """Compare the result with the graph that the prepare passes leave, which has its nodes."""
-    later = (step.state_before for step in result.steps.values() if step.stage != "prepare")
-    start = next(later, result.state)
+    later = (step.snapshot_before for step in result.steps.values() if step.stage != "prepare")
+    start = next(later, result.snapshot)
     labels = {
         "before": "As imported" if start.plan.quantizers else "Float, prepared",
         "after": "Result",
     }
     summary = "Choose a pass to see its changes marked."
-    return Diff(ALL, "All passes", summary, start, result.state, labels)
+    return Diff(ALL, "All passes", summary, start, result.snapshot, labels)
 
 
 def changes_of(step: Step) -> list[Change]:

@@ -17,7 +17,8 @@ def findings(subject: Measured) -> list[Json]:
     if not isinstance(subject, Subject):
         return [describe(row, None) for row in rows]
     return [
-        describe(row, subject.recipe) | {"fix": row["fix"] and subject.session.setting(row["fix"])}
+        describe(row, subject.recipe)
+        | {"fix": row["fix"] and subject.controller.setting(row["fix"])}
         for row in rows
     ]
 

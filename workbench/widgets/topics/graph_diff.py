@@ -8,11 +8,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
-
 from workbench.graph.graph import Edge, Node
 from workbench.graph.operators import SHAPE_READERS, WEIGHTED
-from workbench.plan.plan import Change, Plan, Quantizer
+from workbench.plan.plan import Change, Plan
+from workbench.plan.quantizer import Quantizer
 
 Json = dict[str, Any]
 
@@ -64,17 +63,6 @@ def graph_diff(before: Plan, after: Plan, changes: Iterable[Change]) -> Json:
     }
 
 
-def code_type(plan: Plan, quantizer: Quantizer) -> str:
-    """Return a quantizer's type in short, such as `u8`."""
-    if quantizer.grid is not None:
-        kind = quantizer.grid.dtype.kind
-    elif quantizer.kind == "weight":
-        kind = "i"
-    else:
-        kind = np.dtype(plan.rules.activation_type(quantizer.bits)).kind
-    return f"{kind}{quantizer.bits}"
-
-
 def port_name(direction: str, tensor: str) -> str:
     """Return the name under which an input or output is drawn, which no node has."""
     return f"\n{direction}\n{tensor}"
@@ -119,7 +107,7 @@ class _Drawing:
         self.nodes[node.name] = {
             "op": node.op.rpartition("::")[2],
             "integer": plan.is_integer(node),
-            "weight": _weight_label(plan, stored[0]) if stored else None,
+            "weight": _weight_label(stored[0]) if stored else None,
         }
         constants = [tensor for tensor in node.inputs if tensor in graph.constants]
         self.tables[node.name] = plan.forms.get(node.name), plan.adjustment(node), constants
@@ -143,15 +131,15 @@ class _Drawing:
         ends = self._sources[edge.tensor], reader
         if not self.edges.get(ends, {}).get("badges"):
             pairs = self._plan.quantizers.get(edge, ())
-            self.edges[ends] = {"badges": [_badge(self._plan, pair) for pair in pairs]}
+            self.edges[ends] = {"badges": [_badge(pair) for pair in pairs]}
             self.tensors[ends] = edge.tensor
 
 
-def _weight_label(plan: Plan, quantizer: Quantizer) -> str:
-    return code_type(plan, quantizer) + ("" if quantizer.axis is None else "/ch")
+def _weight_label(quantizer: Quantizer) -> str:
+    return quantizer.format.name + ("" if quantizer.axis is None else "/ch")
 
 
-def _badge(plan: Plan, quantizer: Quantizer) -> Json:
+def _badge(quantizer: Quantizer) -> Json:
     method, percentile = quantizer.rule
     facts = [f"range by {method}" + (f" {percentile}" if method == "percentile" else "")]
     if quantizer.pinned:
@@ -160,7 +148,7 @@ def _badge(plan: Plan, quantizer: Quantizer) -> Json:
         facts.append(f"shares the scale of {quantizer.group}")
     if quantizer.factor:
         facts.append("channels rescaled")
-    return {"type": code_type(plan, quantizer), "detail": ", ".join(facts)}
+    return {"type": quantizer.format.name, "detail": ", ".join(facts)}
 
 
 def _merged(old: list[str], new: list[str]) -> list[str]:

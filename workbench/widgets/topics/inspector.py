@@ -6,16 +6,14 @@ from typing import get_args
 from workbench.graph.graph import Edge, Node
 from workbench.graph.operators import WEIGHTED
 from workbench.graph.patterns import results
-from workbench.plan.plan import Form, Method
+from workbench.plan.quantizer import Method
 from workbench.result import Result
 from workbench.widgets.history import Subject
 from workbench.widgets.topics.diff import changes_of
-from workbench.widgets.topics.graph_diff import code_type, port_name
+from workbench.widgets.topics.graph_diff import port_name
 from workbench.widgets.topics.scales import channel_columns
 from workbench.widgets.topics.topic import Json, topic
 from workbench.widgets.worker import Urgency
-
-_FORMS = {None: "float", Form.FOLDED: "folded into a range", Form.ROWS: "integer rows"}
 
 
 @topic(Urgency.DRAW)
@@ -39,8 +37,8 @@ def node(subject: Subject, name: str | None) -> Json:
     if found := graph.by_name.get(name):
         return described | {
             "op": found.op,
-            "form": _FORMS.get(result.plan.forms.get(name), "integer"),
-            "integer": result.plan.is_integer(found),
+            "form": form.title if (form := result.plan.forms.get(name)) else "float",
+            "integer": result.plan.is_quantized(found),
             "keptFloat": recipe.is_enabled("keep_float") and name in recipe["keep_float"].nodes,
             "quantizers": _quantizers(result, _edges(result, found)),
         }
@@ -66,7 +64,7 @@ def values(subject: Subject, tensor: str) -> Json:
     columns = {name: bins[name].to_numpy() for name in ("low", "high", "count")}
     return {
         "distribution": columns | {"range": covered} if len(bins) else None,
-        "channels": channel_columns(result.state, tensor),
+        "channels": channel_columns(result.snapshot, tensor),
     }
 
 
@@ -80,7 +78,7 @@ def _edges(result: Result, node: Node) -> Iterator[tuple[str, Edge]]:
 
 
 def _quantizers(result: Result, edges: Iterator[tuple[str, Edge]]) -> list[Json]:
-    plan, numbers, found = result.plan, result.state.numbers, {}
+    plan, numbers, found = result.plan, result.snapshot.numbers, {}
     for role, edge in edges:
         if (pair := plan.quantizer(edge)) is None:
             continue
@@ -88,7 +86,7 @@ def _quantizers(result: Result, edges: Iterator[tuple[str, Edge]]) -> list[Json]
         found[edge.tensor] = {
             "tensor": edge.tensor,
             "role": role if pair.kind == "activation" else pair.kind,
-            "type": code_type(plan, pair),
+            "type": pair.format.name,
             "bits": pair.bits,
             "channels": grid.step.size,
             "step": (grid.step.min(), grid.step.max()),

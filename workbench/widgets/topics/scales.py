@@ -17,7 +17,7 @@ _QUARTILES = np.linspace(0, 1, 5)
 @topic(Urgency.DRAW)
 def scales(subject: Subject, step: str, against: int | None) -> Json:
     diff = diff_of(subject, step, against)
-    before, after = (state.grids(biases=False) for state in (diff.before, diff.after))
+    before, after = (snapshot.grids(biases=False) for snapshot in (diff.before, diff.after))
     old, new = _steps(before), _steps(after)
     firsts: dict[str, TensorGrid] = {}
     for each in (*after, *before):
@@ -50,13 +50,15 @@ def scales(subject: Subject, step: str, against: int | None) -> Json:
 @topic(Urgency.DRAW)
 def channels(subject: Subject, step: str, against: int | None, tensor: str) -> Json:
     diff = diff_of(subject, step, against)
-    before, after = (plain(channel_columns(state, tensor)) for state in (diff.before, diff.after))
+    before, after = (
+        plain(channel_columns(snapshot, tensor)) for snapshot in (diff.before, diff.after)
+    )
     return {"before": None if before == after or step == ALL else before, "after": after}
 
 
-def channel_columns(state: Snapshot, tensor: str) -> Json | None:
-    """Return a tensor's channels, or None if this state does not have it or know its values."""
-    if not state.plan.graph.edges(tensor) or (table := state.channels(tensor)).empty:
+def channel_columns(snapshot: Snapshot, tensor: str) -> Json | None:
+    """Return a tensor's channels, or None if this snapshot does not have it or know its values."""
+    if not snapshot.plan.graph.edges(tensor) or (table := snapshot.channels(tensor)).empty:
         return None
     widest_first = table.iloc[np.argsort(table["low"] - table["high"])]
     return {

@@ -14,7 +14,7 @@ from workbench.widgets.worker import Urgency
 def trials(subject: Subject, measured: int) -> Json:
     """List the settings tried. `measured` counts them, so that each new one is a new question."""
     table = subject.bench.trials().dropna(subset="speedup")
-    measurements = subject.bench.setting.trials
+    measurements = subject.bench.project.trials
     if table.empty:
         return {"rows": []}
     first, _ = measurements[table["recipe"].iloc[0]]
@@ -23,7 +23,7 @@ def trials(subject: Subject, measured: int) -> Json:
 
     def point(row: dict[Any, Any]) -> Json:
         return {
-            "setting": subject.session.setting(row["recipe"]),
+            "setting": subject.controller.setting(row["recipe"]),
             "x": [row["speedup_low"], row["speedup"], row["speedup_high"]],
             "y": [unit * row[column] for column in (f"{name}_low", name, f"{name}_high")],
             "pareto": row["sqnr_pareto" if by_sqnr else "pareto"],

@@ -1,0 +1,51 @@
+"""A plan, written out as a graph that runs."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+from workbench.graph.graph import Array, Graph, Node
+from workbench.lowering.builder import QdqBuilder
+
+#: Writes what is to stand in a node's place.
+Edit = Callable[[QdqBuilder, Node], None]
+
+
+class Counterpart(NamedTuple):
+    """The tensor of a lowered graph that, multiplied by `factor`, stands for a float tensor."""
+
+    tensor: str
+    factor: Array | None
+
+
+@dataclass(frozen=True, eq=False)
+class Lowered:
+    """A runnable graph, and how it relates to the float one, whose nodes keep their names."""
+
+    graph: Graph
+    #: For each node, the name of the float node that it was made for.
+    origins: Mapping[str, str]
+    #: For each quantized activation, its dequantized values.
+    counterparts: Mapping[str, Counterpart]
+
+    def edited(self, edits: Mapping[str, Edit]) -> Self:
+        """Return it with the nodes of these names replaced."""
+        if not edits:
+            return self
+        build = QdqBuilder(self.graph)
+        for node in self.graph.nodes:
+            build.origin, build.scope = self.origins[node.name], node.scope
+            edits.get(node.name, QdqBuilder.append)(build, node)
+        return replace(self, graph=build.finish().pruned(), origins=build.origins)
+
+    def bypassed(self, equal: Mapping[str, str]) -> Self:
+        """Return it with the readers of some tensors taking others, which have the same values."""
+        if not equal:
+            return self
+        nodes = (node for node in self.graph.nodes if node.output not in equal)
+        graph = replace(self.graph, nodes=tuple(nodes)).renamed(equal).pruned()
+        counterparts = {
+            tensor: twin._replace(tensor=equal.get(twin.tensor, twin.tensor))
+            for tensor, twin in self.counterparts.items()
+        }
+        return replace(self, graph=graph, counterparts=counterparts)

@@ -1,0 +1,37 @@
+"""Keeping a runtime from fusing what the plan has apart. A Sum of one operand only copies."""
+
+from dataclasses import replace
+
+from workbench.graph.graph import Node
+from workbench.graph.operators import MOVES
+from workbench.lowering.builder import QdqBuilder
+from workbench.lowering.lowered import Edit
+from workbench.plan.form import INTEGER
+from workbench.plan.plan import Plan
+from workbench.plan.quantizer import IMPORTER
+
+
+def float_fences(plan: Plan) -> dict[str, Edit]:
+    """Fence the float nodes that their neighbours' pairs would make integer by accident."""
+    return {node.name: fence_after for node in plan.graph.nodes if _would_fuse(plan, node)}
+
+
+def fence_after(build: QdqBuilder, node: Node) -> None:
+    fence = build.names.fresh(f"{node.name}/stays_float")
+    build.append(replace(node, outputs=(fence,)))
+    build.append(Node(fence, "Sum", (fence,), node.outputs, node.scope))
+
+
+def fence_before(build: QdqBuilder, node: Node) -> None:
+    fence = build.once("Sum", node.inputs[0], name=f"{node.name}/apart")
+    build.append(replace(node, inputs=(fence, *node.inputs[1:])))
+
+
+def _would_fuse(plan: Plan, node: Node) -> bool:
+    """A runtime fuses whatever it has a kernel for between a DQ and a Q."""
+    kernel = None if plan.is_quantized(node) or node.op in MOVES else plan.kernel(node)
+    if kernel is None or not kernel.output_pair or kernel.form is not INTEGER:
+        return False
+    before = plan.pairs_before(node)
+    after = plan.pairs_after(node) if before else []
+    return bool(after) and not all(pair.owner == IMPORTER for pair in before + after)
