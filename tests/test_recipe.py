@@ -9,6 +9,8 @@ import pytest
 
 import workbench as wb
 from tests.models import feeds, model
+from workbench.passes import BUILT_IN
+from workbench.recipe.file import PASSES_OF_THIS_VERSION
 
 EDITED = (
     wb.Recipe("openvino")
@@ -233,3 +235,29 @@ def test_mistakes_in_your_own_pass_are_named(tmp_path):
             wb.Recipe().add(own)
     with pytest.raises(wb.WorkbenchError, match="subclasses of Pass"):
         wb.Recipe.load(tmp_path / "recipe.toml", passes=[NarrowWeights()])
+
+
+@pytest.fixture
+def with_a_later_pass(monkeypatch):
+    @dataclass(frozen=True)
+    class Later(wb.Pass):
+        """A pass that a later release has on by default."""
+
+    monkeypatch.setattr("workbench.recipe.BUILT_IN", (*BUILT_IN, Later))
+    assert wb.Recipe().is_enabled("later")
+
+
+@pytest.mark.usefixtures("with_a_later_pass")
+def test_a_saved_recipe_gives_the_passes_that_it_gave():
+    path = Path(__file__).with_name("fixtures") / "recipe_v1_saved.toml"
+    recipe, stated = wb.Recipe.load(path), tomllib.loads(path.read_text())["passes"]
+    on = {each.name for each in recipe.passes if recipe.is_enabled(each.name)}
+    assert on == {name for name, table in stated.items() if table["enabled"]}
+    assert stated.keys() == PASSES_OF_THIS_VERSION
+
+
+@pytest.mark.usefixtures("with_a_later_pass")
+def test_a_later_pass_is_on_only_where_the_file_names_it(load, tmp_path):
+    assert load("version = 1") == wb.Recipe().disable("later")
+    wb.Recipe().save(tmp_path / "new.toml")
+    assert wb.Recipe.load(tmp_path / "new.toml") == wb.Recipe()

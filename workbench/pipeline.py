@@ -13,6 +13,7 @@ from workbench.plan.kernels import KernelTable
 from workbench.plan.numbers import Numbers
 from workbench.plan.plan import Change, Plan
 from workbench.plan.rewrite import Rewrite
+from workbench.plan.verify import verify
 from workbench.progress import track
 from workbench.samples import Samples
 
@@ -59,11 +60,8 @@ class Pipeline:
                 record = self._prepared(key, partial(self._prepare, each, plan))
             else:
                 assert isinstance(each, Pass)
-                earlier = [p for p in passes[: count - 1] if isinstance(p, Pass)]
                 plans = self._plans(plan.graph, partial(Memo, _PLANS))
-                record = plans(
-                    (tuple(passes[:count]), table), partial(self._edit, each, plan, earlier)
-                )
+                record = plans((tuple(passes[:count]), table), partial(self._edit, each, plan))
             records.append(record)
             plan = record.after
             if count == preparing:
@@ -83,7 +81,7 @@ class Pipeline:
     def _prepare(self, by: PreparePass, plan: Plan) -> PassRecord:
         rewrite = Rewrite(plan, self.reference, self._extremes if self.data.feeds else None)
         by.apply(rewrite)
-        return PassRecord(by, plan, rewrite.freeze(), rewrite.changes, rewrite.warnings)
+        return _verified(by, plan, rewrite)
 
     def _extremes(self, graph: Graph, tensor: str) -> tuple[float, float] | None:
         if tensor in graph.constants:
@@ -91,11 +89,15 @@ class Pipeline:
         summary = self.statistics(graph).get(tensor)
         return summary.extremes if summary else None
 
-    def _edit(self, by: Pass, plan: Plan, earlier: Sequence[Pass]) -> PassRecord:
+    def _edit(self, by: Pass, plan: Plan) -> PassRecord:
         statistics = self.statistics(plan.graph)
         if not statistics.available:
             return PassRecord(by, plan, plan, [Change("", "declined", "there is no data")], [])
-        placing = [each.apply for each in earlier if each.stage == "place"]
-        draft = Draft(plan, statistics, by.name, placing)
+        draft = Draft(plan, statistics, by.name)
         by.apply(draft, statistics)
-        return PassRecord(by, plan, draft.freeze(), draft.changes, draft.warnings)
+        return _verified(by, plan, draft)
+
+
+def _verified(by: BasePass, before: Plan, edits: Draft | Rewrite) -> PassRecord:
+    verify(after := edits.freeze(), before, by.name)
+    return PassRecord(by, before, after, edits.changes, edits.warnings)

@@ -116,7 +116,7 @@ def test_subgraphs_open_and_close_and_only_changes_can_be_shown(notebook):
     notebook.open(notebook.bench("looping()"))
     view = notebook.show(0)
     view.get_by_label("Arrangement").select_option("overlay")
-    view.get_by_label("Step", exact=True).select_option("subgraph_qdq")
+    view.get_by_label("Step", exact=True).select_option("compute_qdq")
     inner = view.locator("[data-node='y/body/chosen/else_branch/right']")
     expect(inner).to_have_attribute("data-change", "changed")
     expect(view.locator("[data-scope]")).to_have_count(3)

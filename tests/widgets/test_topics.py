@@ -44,7 +44,7 @@ def test_a_pass_that_is_off_is_shown_as_the_model_with_it_and_without(page):
 
 
 def test_the_graph_reaches_into_nested_subgraphs(open_page):
-    graph = open_page(View(bench_of(looping()))).ask("graph", step="subgraph_qdq", against=None)
+    graph = open_page(View(bench_of(looping()))).ask("graph", step="compute_qdq", against=None)
     assert {scope["path"]: scope["owner"] for scope in graph["scopes"]} == {
         "y/body": "y",
         "y/body/chosen/then_branch": "y/body/chosen",

@@ -30,7 +30,8 @@ def kernel_table(
         for record in records
         if record.by.stage == "place"
         for change in record.changes
-        if change.action != "quantized" and change.reason != "it is quantized already"
+        if change.action not in ("quantized", "opened")
+        and change.reason != "it is quantized already"
     }
     for kernel in kernels:
         node = graph.by_name.get(kernel.node)
@@ -99,8 +100,10 @@ def _why_float(
     owners = [each.name for each in off if node.op in each.owns]
     if skip_operand(plan.graph, node) is not None:
         owners = [each.name for each in off if each.name == "residual_qdq"]
+    if node.scope in plan.untaken:
+        return "its subgraph was never taken"
     if node.scope not in plan.scopes:
-        return "its subgraph was never taken, or subgraph_qdq is off"
+        return "subgraph_qdq is off, or cannot see into its subgraph"
     return f"{owners[0]} is off" if owners else f"{node.op} is not quantized for this target"
 
 

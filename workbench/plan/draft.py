@@ -1,11 +1,11 @@
 """A plan being edited by a place, scale or repair pass."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from workbench.errors import WorkbenchError
+from workbench.errors import WorkbenchError, unknown
 from workbench.graph.graph import Edge, Node
 from workbench.graph.layer import Layer
 from workbench.graph.operators import MOVES
@@ -17,6 +17,7 @@ from workbench.plan.kernels import Kernel
 from workbench.plan.numbers import Numbers, Ranges
 from workbench.plan.plan import Change, Plan, PlanView
 from workbench.plan.quantizer import IMPORTER, Quantizer, kind_of
+from workbench.plan.verify import invalid
 
 PINNED = 'its imported quantizers are pinned; import_qdq with keep="placement" frees them'
 
@@ -30,10 +31,9 @@ class Draft(PlanView):
     adjustments: dict[str, Adjustment]
     forms: dict[str, Form]
 
-    def __init__(
-        self, plan: Plan, ranges: Ranges, owner: str, earlier: Sequence[Callable[..., None]] = ()
-    ) -> None:
-        self.graph, self.table, self.scopes = plan.graph, plan.table, plan.scopes
+    def __init__(self, plan: Plan, ranges: Ranges, owner: str) -> None:
+        self.graph, self.table = plan.graph, plan.table
+        self.scopes, self.untaken = plan.scopes, plan.untaken
         self.quantizers = dict(plan.quantizers)
         self.adjustments = dict(plan.adjustments)
         self.forms = dict(plan.forms)
@@ -41,13 +41,11 @@ class Draft(PlanView):
         self.warnings: list[str] = []
         #: The steps, codes and biases of the plan as it was before this pass.
         self.numbers = Numbers(plan, ranges)
-        #: The `apply` methods of the place passes that have run.
-        self.earlier = earlier
         self._owner = owner
 
     def freeze(self) -> Plan:
         tables = self.quantizers, self.adjustments, self.forms
-        return Plan(self.graph, self.table, *tables, self.scopes)
+        return Plan(self.graph, self.table, *tables, self.scopes, self.untaken)
 
     def nodes(self, *ops: str) -> list[Node]:
         """Return the nodes of these types, or all, in the scopes that may be quantized."""
@@ -146,13 +144,23 @@ class Draft(PlanView):
 
     def update(self, where: str | Edge, **fields: Any) -> None:
         """Set fields of the free quantizers on an edge or a tensor, or of their formats."""
+        tensor = where.tensor if isinstance(where, Edge) else where
+        if isinstance(axis := fields.get("axis"), int) and axis < 0:
+            fields["axis"] = axis + len(self.graph.shape(tensor) or ())
         for edge in [where] if isinstance(where, Edge) else self.graph.edges(where):
             if pairs := self.quantizers.get(edge):
-                self.quantizers[edge] = tuple(q if q.pinned else q.updated(**fields) for q in pairs)
+                try:
+                    changed = tuple(q if q.pinned else q.updated(**fields) for q in pairs)
+                except WorkbenchError as error:
+                    raise invalid(self._owner, tensor, str(error)) from None
+                self.quantizers[edge] = changed
 
     def adjust(self, node: Node, **fields: Any) -> None:
         """Set fields of a node's `Adjustment`."""
-        self.adjustments[node.name] = replace(self.adjustment(node), **fields)
+        adjustment = self.adjustment(node)
+        for name in fields.keys() - vars(adjustment):
+            raise invalid(self._owner, node.name, str(unknown("field", name, vars(adjustment))))
+        self.adjustments[node.name] = replace(adjustment, **fields)
 
     def members(self, group: str) -> list[Quantizer]:
         """Return a quantizer for each tensor that shares a group's scale."""

@@ -154,6 +154,8 @@ class Numbers:
             """Widen each step to the most that any of the output channels that share it needs."""
             return np.asarray(np.maximum(step, least.reshape(-1, *step.shape).max(axis=0)))
 
+        if format.block:
+            return Grid.of(format, step)
         if min_step := self.plan.adjustment(node).min_step:
             step = at_least(min_step.values)
         layer = Layer.of(self.plan.graph, node)

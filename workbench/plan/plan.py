@@ -137,3 +137,5 @@ class Plan(PlanView):
     forms: Mapping[str, Form] = field(default_factory=dict)
     #: The scopes in which passes may place quantizers.
     scopes: frozenset[str] = frozenset({""})
+    #: The scopes that would be among those, had calibration ever entered them.
+    untaken: frozenset[str] = frozenset()

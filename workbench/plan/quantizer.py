@@ -1,8 +1,10 @@
 """One Q/DQ pair, as a decision."""
 
+import dataclasses
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, Self
 
+from workbench.errors import unknown
 from workbench.formats.format import Format
 from workbench.formats.grid import Grid
 from workbench.graph.graph import Edge, Graph
@@ -55,7 +57,11 @@ class Quantizer:
         """Return it with these fields set. Any that it lacks, as `bits`, are its format's."""
         own = {name: fields.pop(name) for name in vars(self).keys() & fields}
         if fields:
-            own["format"] = replace(own.get("format", self.format), **fields)
+            format = own.get("format", self.format)
+            known = [each.name for each in dataclasses.fields(format)]
+            for name in fields.keys() - known:
+                raise unknown("field", name, [*known, *vars(self)])
+            own["format"] = replace(format, **fields)
         return replace(self, **own)
 
     @property

@@ -7,18 +7,14 @@ import dataclasses
 import math
 import tomllib
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
-
-import tomli_w
 
 from workbench import targets
 from workbench.errors import WorkbenchError, unknown
-from workbench.files import StrPath, replacing
+from workbench.files import StrPath
 from workbench.passes import BUILT_IN
 from workbench.passes.base import STAGES, BasePass, Pass
-
-VERSION = 1
+from workbench.recipe.file import PASSES_OF_THIS_VERSION, RecipeFile
 
 
 class Recipe:
@@ -92,13 +88,10 @@ class Recipe:
     def save(self, path: StrPath) -> None:
         """Write a TOML file that states every option, so that later defaults do not change it."""
         passes = {
-            each.name: {"enabled": each.name in self._enabled}
-            | {o.name: o.value for o in each.options()}
+            each.name: (each.name in self._enabled, {o.name: o.value for o in each.options()})
             for each in self._passes
         }
-        text = tomli_w.dumps({"version": VERSION, "target": self._target, "passes": passes})
-        with replacing(path) as draft:
-            draft.write_text(text, encoding="utf-8")
+        RecipeFile(self._target, passes).write(path)
 
     @staticmethod
     def load(path: StrPath, passes: Iterable[type[Pass]] = ()) -> Recipe:
@@ -108,8 +101,7 @@ class Recipe:
             if not isinstance(kind, type) or not issubclass(kind, Pass):
                 raise WorkbenchError(f"Expected subclasses of Pass in passes=, not {kind!r}.")
         try:
-            document = tomllib.loads(Path(path).expanduser().read_text(encoding="utf-8-sig"))
-            return _from_document(document, {kind.name: kind for kind in own})
+            return _from_file(RecipeFile.read(path), {kind.name: kind for kind in own})
         except OSError as error:
             raise WorkbenchError(f"Cannot read the recipe {path}: {error.strerror}.") from error
         except (UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
@@ -168,27 +160,18 @@ def _literal(value: object) -> str:
     return f"float('{value}')" if infinite else repr(value)
 
 
-def _from_document(document: dict[str, Any], own: dict[str, type[Pass]]) -> Recipe:
-    if (version := document.get("version")) != VERSION:
-        if isinstance(version, int) and version > VERSION:
-            raise WorkbenchError(f"Its format has version {version}. Upgrade quant-workbench.")
-        raise WorkbenchError(f"Expected the file to start with `version = {VERSION}`.")
-    for key in document.keys() - {"version", "target", "passes"}:
-        raise unknown("key", key, ("version", "target", "passes"))
-    recipe, tables = Recipe(document.get("target", targets.DEFAULT)), document.get("passes", {})
-    if not isinstance(tables, dict):
-        raise WorkbenchError("Expected a table for each pass, such as [passes.residual_qdq].")
-    for name, table in tables.items():
-        if name not in (known := [*(kind.name for kind in BUILT_IN), *own]):
+def _from_file(stored: RecipeFile, own: dict[str, type[Pass]]) -> Recipe:
+    recipe = Recipe(targets.DEFAULT if stored.target is None else stored.target)
+    built_in = [each.name for each in recipe.passes]
+    recipe = recipe.disable(*(name for name in built_in if name not in PASSES_OF_THIS_VERSION))
+    for name, (enabled, options) in stored.passes.items():
+        if name not in (known := [*built_in, *own]):
             error = unknown("pass", name, known)
             raise WorkbenchError(f"{error} If it is your own, give its class in passes=.")
-        enabled = table.pop("enabled", True) if isinstance(table, dict) else None
-        if not isinstance(enabled, bool):
-            raise WorkbenchError(f"Expected [passes.{name}] with `enabled = true` or `false`.")
         recipe = recipe.add(own[name]()) if name in own else recipe
         keys = ["enabled", *(option.name for option in recipe[name].options())]
-        for key in table.keys() - keys:
+        for key in options.keys() - keys:
             raise unknown(f"key of [passes.{name}]:", key, keys)
-        recipe = recipe.enable(name, **table)
+        recipe = recipe.enable(name, **options)
         recipe = recipe if enabled else recipe.disable(name)
     return recipe

@@ -2,6 +2,7 @@ import numpy as np
 import onnx
 import pytest
 
+import workbench as wb
 from tests.models import declined, feeds, kernels, model, ops, sqnr
 from tests.passes.place.placing import having, quantize, without
 
@@ -55,3 +56,15 @@ def test_a_range_covers_every_trip():
     recipe = having("activation_ranges", method="minmax")
     scales = quantize(model(text, w=2 * np.eye(8)), data, recipe).scales
     assert scales.query("tensor == 'state'").high.item() == pytest.approx(8)
+
+
+def test_each_pass_gets_the_credit_for_what_it_does_inside():
+    example = wb.example("early_exit")
+    steps = wb.quantize(example.path, example.calibration[:16]).steps
+    residuals = steps["residual_qdq"].changes.query("action == 'quantized'").node
+    assert residuals.str.startswith("exit/else_branch/").tolist() == [True, True]
+    assert (
+        steps["subgraph_qdq"].changes[["node", "action"]].to_numpy().tolist()
+        == [["exit", "opened"]] * 2
+    )
+    assert steps["subgraph_qdq"].before == steps["subgraph_qdq"].after

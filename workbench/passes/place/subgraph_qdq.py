@@ -8,16 +8,16 @@ from workbench.plan.draft import Draft
 
 @dataclass(frozen=True)
 class SubgraphQdq(Pass):
-    """Apply the enabled place passes inside If, Loop and Scan, at any depth.
+    """Let the place passes work inside If, Loop and Scan, at any depth.
 
     Statistics cover every iteration and every branch taken. A subgraph that calibration never
-    entered stays float, and is reported.
+    entered is reported, and computes in float.
     """
 
     stage = "place"
 
     def apply(self, plan: Draft, statistics: Statistics) -> None:
-        graph, entered = plan.graph, {""}
+        graph, entered, untaken = plan.graph, {""}, set()
         for path in sorted(graph.scopes.keys() - {""}, key=lambda p: (len(graph.lineage(p)), p)):
             scope = graph.scopes[path]
             if scope.parent not in entered:
@@ -28,14 +28,15 @@ class SubgraphQdq(Pass):
                 plan.warnings.append(f"What is inside the {owner.op} {owner.name} stays float.")
             elif statistics.entered(path) is not False:
                 entered.add(path)
+                plan.note(owner, "opened", f"the passes that follow work in {scope.attribute} too")
             else:
+                untaken.add(path)
                 plan.decline(owner, f"{scope.attribute} was never taken")
                 plan.warnings.append(
-                    f"The branch {path} was never taken in calibration, so it stays float. "
+                    f"The branch {path} was never taken in calibration, so it computes in float. "
                     "Add samples that take it if it should be quantized."
                 )
-
-        plan.scopes = frozenset(entered - {""})
-        for place in plan.earlier if plan.scopes else ():
-            place(plan, statistics)
         plan.scopes = frozenset(entered)
+        plan.untaken = frozenset(
+            p for p in graph.scopes if not untaken.isdisjoint(graph.lineage(p))
+        )

@@ -16,8 +16,10 @@ class ChannelScales(Pass):
 
     def apply(self, plan: Draft, statistics: Statistics) -> None:
         for layer in plan.layers():
-            axis = layer.channel_axis
-            if axis is None:
+            axis, weight = layer.channel_axis, plan.quantizer(layer.weight_edge)
+            if weight and weight.format.block:
+                plan.decline(layer.node, "it has a step for each block")
+            elif axis is None:
                 plan.decline(layer.node, "a vector or a stack of matrices has no axis of outputs")
             else:
                 plan.update(layer.weight_edge, axis=axis)
