@@ -81,7 +81,9 @@ function stepsInWords({ node, tensor, before, after, changed }) {
       : side[0] === side[4]
         ? number(side[0])
         : `${number(side[0])} to ${number(side[4])}`;
-  const sides = changed ? `before: ${steps(before)}\nafter: ${steps(after)}` : `step ${steps(after)}`;
+  const sides = changed
+    ? `before: ${steps(before)}\nafter: ${steps(after)}`
+    : `step ${steps(after)}`;
   return `${node}\n${tensor}\n${sides}`;
 }
 
@@ -111,7 +113,8 @@ function overview(kind, rows, depth, targets) {
       return [
         changed && before && box("before", x(index) - shift, before.map(inSight)),
         after && box("after", x(index) + shift, after.map(inSight)),
-        changed && s("path.changed", { d: `M${x(index - 0.42)} ${area.top - 7}H${x(index + 0.42)}` }),
+        changed &&
+          s("path.changed", { d: `M${x(index - 0.42)} ${area.top - 7}H${x(index + 0.42)}` }),
       ];
     };
     return [rows.map(marks), columnTargets(rows, x, area, targets)];
