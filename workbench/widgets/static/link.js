@@ -1,19 +1,36 @@
 // Loads ES modules from their text, since neither a widget nor a report has a server to fetch them
 // from. Each becomes a blob, with its relative imports pointed at the blobs of the others.
 
-function link(sources, entry) {
+// Only at the start of a line, or it would follow the imports of types, which are in comments.
+const IMPORT = /^((?:import|export) [^;"]*\bfrom )"(\.\.?\/[^"]+)"/gm;
+
+/**
+ * @param {Record<string, string>} sources Each module's text, by its path.
+ * @param {string} entry
+ * @returns {Promise<object>} What `entry` exports.
+ */
+export async function link(sources, entry) {
+  /** @type {Map<string, string>} */
   const urls = new Map();
-  const resolve = (path, base) => new URL(path, `file:///${base}`).pathname.slice(1);
-  const urlOf = (path) => {
-    if (!urls.has(path)) {
-      const text = sources[path].replace(
-        /from "(\.\.?\/[^"]+)"/g,
-        (_, target) => `from "${urlOf(resolve(target, path))}"`,
-      );
-      const named = `${text}\n//# sourceURL=workbench/${path}`;
-      urls.set(path, URL.createObjectURL(new Blob([named], { type: "text/javascript" })));
-    }
-    return urls.get(path);
+  /** @type {(path: string, importers: string[]) => string} */
+  const urlOf = (path, importers) => {
+    const known = urls.get(path);
+    if (known) return known;
+    const chain = [...importers, path];
+    if (!(path in sources)) throw new Error(`No such module: ${chain.join(" → ")}`);
+    if (importers.includes(path)) throw new Error(`Circular import: ${chain.join(" → ")}`);
+    const text = sources[path].replace(IMPORT, (_, head, target) => {
+      const resolved = new URL(target, `file:///${path}`).pathname.slice(1);
+      return `${head}"${urlOf(resolved, chain)}"`;
+    });
+    const named = `${text}\n//# sourceURL=workbench/${path}`;
+    const url = URL.createObjectURL(new Blob([named], { type: "text/javascript" }));
+    urls.set(path, url);
+    return url;
   };
-  return import(urlOf(entry)).finally(() => urls.forEach((url) => URL.revokeObjectURL(url)));
+  try {
+    return await import(urlOf(entry, []));
+  } finally {
+    for (const url of urls.values()) URL.revokeObjectURL(url);
+  }
 }

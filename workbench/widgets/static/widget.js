@@ -6,15 +6,21 @@ import { effect, root } from "./core/signals.js";
 import { selection } from "./shell/selection.js";
 import { shell } from "./shell/shell.js";
 
+/** @import { Model } from "./core/messages.js" */
+
 export default () => {
-  let kernel = null;
+  /** @type {Kernel | undefined} */
+  let connected;
   return {
     // A listener that `render` adds goes with its view, and JupyterLab may draw an output again.
+    /** @param {{ model: Model }} context */
     initialize({ model }) {
-      model.on("msg:custom", (message, buffers) => kernel?.receive(message, buffers));
+      model.on("msg:custom", (message, buffers) => connected?.receive(message, buffers));
     },
+    /** @param {{ model: Model, el: HTMLElement }} context */
     render({ model, el }) {
-      kernel ??= new Kernel((message) => model.send(message));
+      connected ??= new Kernel((message) => model.send(message));
+      const kernel = connected;
       const { panel, step, node, height, still } = model.get("_options");
       return root(() => {
         const ui = selection(kernel, { step, node });

@@ -1,15 +1,32 @@
-// Axes and scales for the charts. A chart is as wide as its box, and is redrawn when that changes.
+// A chart's frame and axes. It is as wide as its box, and is redrawn when that changes.
 
 import { h, live, s, sizeOf } from "../core/dom.js";
 import { number } from "../core/format.js";
 import { readout } from "./readout.js";
+import { scale } from "./scale.js";
+
+/** @import { Child } from "../core/elements.js" */
+/** @import { Axis, Scale } from "./scale.js" */
+
+/** @typedef {{ left: number, top: number, right: number, bottom: number }} Area */
+
+/**
+ * @template Row
+ * @typedef {{ choose(row: Row): void, chosen(row: Row): boolean }} Choosing
+ */
 
 const MARGIN = { top: 10, right: 12, bottom: 34, left: 50 };
 
 /**
- * An axis is `{over, title, log, format, pad, ticks}`, where `over` lists the values to make room
- * for. `draw(x, y, area)` returns the marks, given functions from a value to a pixel. Under the
- * pointer it shows `describe(value of x)`, or the `aria-label` of a mark.
+ * @param {object} frame
+ * @param {string} frame.name
+ * @param {number} frame.height
+ * @param {Axis} frame.x
+ * @param {Axis} frame.y
+ * @param {(x: number) => string} [frame.describe] The text under the pointer. Without it, that is
+ *   the `aria-label` of a mark.
+ * @param {Partial<Area>} [frame.margin]
+ * @param {(x: Scale, y: Scale, area: Area) => Child} draw Gives the marks.
  */
 export function chart({ name, height, x, y, describe, margin = {} }, draw) {
   const box = h("div.chart", { "data-chart": name, style: `height: ${height}px` });
@@ -34,6 +51,7 @@ export function chart({ name, height, x, y, describe, margin = {} }, draw) {
       axes(area, x, y, across, up),
       draw(across, up, area),
     );
+    /** @type {(at: number, target: Element) => string | false | null | undefined} */
     const textAt = (at, target) =>
       describe
         ? at > area.left && at < area.right && describe(across.invert(at))
@@ -42,9 +60,18 @@ export function chart({ name, height, x, y, describe, margin = {} }, draw) {
   });
 }
 
+/** @type {Map<string, number>} */
 const widths = new Map();
 
+/**
+ * @param {Area} area
+ * @param {Axis} x
+ * @param {Axis} y
+ * @param {Scale} across
+ * @param {Scale} up
+ */
 function axes(area, x, y, across, up) {
+  /** @type {(axis: Axis, value: number) => string} */
   const label = (axis, value) => (axis.format ?? number)(value);
   return s(
     "g.axes",
@@ -67,57 +94,14 @@ function axes(area, x, y, across, up) {
   );
 }
 
-function scale({ over, log, pad = 0.06, ticks, whole }, from, to, spacing) {
-  const warp = log ? Math.log10 : (value) => value;
-  const values = over
-    .filter((value) => value != null)
-    .map(warp)
-    .filter(Number.isFinite);
-  let low = values.reduce((a, b) => Math.min(a, b), values[0] ?? 0);
-  let high = values.reduce((a, b) => Math.max(a, b), low);
-  const slack = high > low ? (high - low) * pad : Math.abs(low) * 0.05 || 0.5;
-  [low, high] = [low === 0 && high > 0 && !log ? 0 : low - slack, high + slack];
-
-  const position = (value) => {
-    const share = (warp(value) - low) / (high - low);
-    return from + (to - from) * Math.min(1, Math.max(0, share || 0));
-  };
-  position.invert = (pixel) => low + ((pixel - from) / (to - from)) * (high - low);
-  const room = Math.max(2, Math.abs(to - from) / spacing);
-  position.ticks = ticks ?? (log ? logTicks(low, high, room) : linearTicks(low, high, room));
-  if (whole) position.ticks = position.ticks.filter(Number.isInteger);
-  return position;
-}
-
-function linearTicks(low, high, room) {
-  const rough = (high - low) / room;
-  const power = 10 ** Math.floor(Math.log10(rough));
-  const step = power * [1, 2, 5, 10].find((factor) => power * factor >= rough * 0.8);
-  const first = Math.ceil(low / step);
-  const length = Math.floor(high / step) - first + 1;
-  return Array.from({ length }, (_, index) => Number(((first + index) * step).toPrecision(10)));
-}
-
-function logTicks(low, high, room) {
-  if (high - low < 0.7) return linearTicks(10 ** low, 10 ** high, room);
-  const every = Math.ceil((high - low) / (room + 1));
-  const factors = high - low < Math.max(2, (room + 1) / 2) ? [1, 3] : [1];
-  const ticks = [];
-  for (let power = Math.floor(low); power <= high; power++) {
-    if (power % every === 0) ticks.push(...factors.map((factor) => factor * 10 ** power));
-  }
-  return ticks.filter((value) => Math.log10(value) >= low && Math.log10(value) <= high);
-}
-
-/** The x axis of a chart with one column for each of `length` things. */
-export const columnsAxis = (length, title) => ({
-  over: [-0.5, length - 0.5],
-  pad: 0,
-  title,
-  whole: true,
-});
-
-/** A transparent column over each row, to click on. */
+/**
+ * A transparent column over each row, to click on.
+ * @template {{ tensor: string }} Row
+ * @param {Row[]} rows
+ * @param {Scale} x
+ * @param {Area} area
+ * @param {Choosing<Row>} choosing
+ */
 export function columnTargets(rows, x, area, { choose, chosen }) {
   return rows.map((row, index) =>
     s("rect.target", {
@@ -132,7 +116,10 @@ export function columnTargets(rows, x, area, { choose, chosen }) {
   );
 }
 
-/** One path through `points`, broken where a value is missing. */
+/**
+ * One path through `points`, broken where a value is missing.
+ * @param {(number[] | null)[]} points
+ */
 export function polyline(points) {
   return points
     .map((point, index) => (point ? `${points[index - 1] ? "L" : "M"}${point.join(" ")}` : ""))

@@ -4,13 +4,17 @@ import { h } from "../core/dom.js";
 
 const GAP = 14;
 
-/** `textAt(x, target)` gives the text for a pixel of `svg`, or nothing. */
+/**
+ * `textAt(x, target)` gives the text for a pixel of `svg`, or nothing.
+ * @param {SVGElement} svg
+ * @param {(x: number, target: Element) => string | false | null | undefined} textAt
+ */
 export function readout(svg, textAt) {
   const box = h("div.readout");
   svg.addEventListener("pointermove", ({ clientX, target }) => {
     const { left, width } = svg.getBoundingClientRect();
     const x = clientX - left;
-    box.textContent = textAt(x, target) || "";
+    box.textContent = (target instanceof Element && textAt(x, target)) || "";
     box.style.left = x < width / 2 ? `${x + GAP}px` : "";
     box.style.right = x < width / 2 ? "" : `${width - x + GAP}px`;
   });

@@ -3,6 +3,13 @@
 import { h, live, s } from "./dom.js";
 import { effect } from "./signals.js";
 
+/** @import { Attributes, Child, On } from "./elements.js" */
+/** @import { Topic } from "./kernel.js" */
+/** @import { Signal } from "./signals.js" */
+
+/** @typedef {[value: string, label: string][]} Choices */
+/** @typedef {(event: On<MouseEvent>) => void} Click */
+
 const ICONS = {
   previous: "M10 3 5 8l5 5",
   next: "m6 3 5 5-5 5",
@@ -23,12 +30,24 @@ const ICONS = {
   warning: "M8 2 1.5 13.5h13zM8 6.5v3M8 11.5v.1",
 };
 
+/** @param {keyof typeof ICONS} name */
 export const icon = (name) =>
   s("svg.icon", { viewBox: "0 0 16 16", "aria-hidden": true }, s("path", { d: ICONS[name] }));
 
+/**
+ * @param {Child} label
+ * @param {Click} onclick
+ * @param {Attributes} attributes
+ */
 export const button = (label, onclick, attributes = {}) =>
   h("button.button", { type: "button", onclick, ...attributes }, label);
 
+/**
+ * @param {keyof typeof ICONS} name
+ * @param {string} title
+ * @param {Click} onclick
+ * @param {Attributes} attributes
+ */
 export const iconButton = (name, title, onclick, attributes = {}) =>
   h(
     "button.quiet",
@@ -36,7 +55,13 @@ export const iconButton = (name, title, onclick, attributes = {}) =>
     icon(name),
   );
 
-/** A drop-down of `[value, label]` pairs. `choice` is a signal, or has a `value` like one. */
+/**
+ * A drop-down. `choice` is a signal, or has a `value` like one.
+ * @param {string} title
+ * @param {Choices} choices
+ * @param {{ value: string | undefined }} choice
+ * @param {Attributes<HTMLSelectElement>} attributes
+ */
 export function select(title, choices, choice, attributes = {}) {
   const options = choices.map(([value, label]) => h("option", { value }, label));
   return h(
@@ -45,44 +70,72 @@ export function select(title, choices, choice, attributes = {}) {
       title,
       "aria-label": title,
       value: () => choice.value,
-      onchange: (event) => (choice.value = event.target.value),
+      onchange: (event) => (choice.value = event.currentTarget.value),
       ...attributes,
     },
     options,
   );
 }
 
-/** A row of buttons of which one is down, for the same `choices` as `select`. */
+/**
+ * A row of buttons of which one is down.
+ * @param {string} title
+ * @param {Choices} choices
+ * @param {Signal<string>} choice
+ */
 export function segments(title, choices, choice) {
+  /** @param {Choices[number]} choice */
   const segment = ([value, label]) =>
     button(label, () => (choice.value = value), { "aria-pressed": () => choice.value === value });
   return h("div.segments", { role: "group", "aria-label": title }, choices.map(segment));
 }
 
+/**
+ * @param {string} label
+ * @param {Signal<boolean>} on
+ * @param {Attributes} attributes
+ */
 export function checkbox(label, on, attributes = {}) {
-  const onchange = (event) => (on.value = event.target.checked);
   return h(
     "label.check",
     attributes,
-    h("input", { type: "checkbox", checked: () => on.value, onchange }),
+    h("input", {
+      type: "checkbox",
+      checked: () => on.value,
+      onchange: (event) => (on.value = event.currentTarget.checked),
+    }),
     label,
   );
 }
 
+/** @type {(tone: string, label: string, shape?: string) => HTMLElement} */
 export const swatch = (tone, label, shape) =>
   h("span.key", h("i.swatch", { "data-tone": tone, "data-shape": shape }), label);
 
-/** A line of a docstring, with its `code` set as such. */
+/**
+ * A line of a docstring, with its `code` set as such.
+ * @param {string} text
+ */
 export const prose = (text) =>
   text.split("`").map((part, index) => (index % 2 ? h("span.mono", part) : part));
 
-export const empty = (...text) => h("div.empty", ...text);
+/** @param {string} text */
+export const empty = (text) => h("div.empty", text);
 
+/** @param {string} message */
 export const failure = (message) => h("div.failure", { role: "alert" }, icon("warning"), message);
 
+/** @param {string} text */
 export const waiting = (text) => h("div.empty", { role: "status" }, h("i.spinner"), text);
 
-/** What `draw` makes of a topic's data: dimmed while stale, or a line on why there is none. */
+/**
+ * What `draw` makes of a topic's data: dimmed while stale, or a line on why there is none.
+ * @template Data
+ * @param {Topic<Data>} topic
+ * @param {string} waitingFor
+ * @param {(data: Data) => Child} draw
+ * @param {HTMLElement} box
+ */
 export function answer(topic, waitingFor, draw, box = h("div")) {
   return live(dimmed(topic, box), () => {
     if (topic.error.value) return failure(topic.error.value);
@@ -90,8 +143,12 @@ export function answer(topic, waitingFor, draw, box = h("div")) {
   });
 }
 
-/** Mark `element` as busy, which dims it, while what it shows belongs to an earlier setting. */
+/**
+ * Mark `element` as busy, which dims it, while what it shows belongs to an earlier setting.
+ * @param {Topic<unknown>} topic
+ * @param {HTMLElement} element
+ */
 export function dimmed(topic, element) {
-  effect(() => element.setAttribute("aria-busy", topic.stale.value));
+  effect(() => element.setAttribute("aria-busy", String(topic.stale.value)));
   return element;
 }

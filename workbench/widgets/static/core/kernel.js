@@ -3,29 +3,60 @@
 
 import { effect, onCleanup, signal } from "./signals.js";
 
+/** @import { Answer, Commands, FromKernel, Notice, Progress, State, ToKernel } from "./messages.js" */
+/** @import { Signal } from "./signals.js" */
+/** @import { Topics } from "./topics.js" */
+
+/**
+ * @template Data
+ * @typedef {object} Topic
+ * @property {Signal<Data | undefined>} data The last that arrived, which stays until newer does.
+ * @property {Signal<string | undefined>} error
+ * @property {Signal<boolean>} stale Whether `data` belongs to another setting or other arguments.
+ * @property {Signal<boolean>} final False between the stages of an answer.
+ * @property {DataView[]} buffers What came with `data`.
+ */
+
+/** @typedef {Topic<unknown> & { key?: string | null, setting?: number | null }} Watcher */
+
 const REMEMBERED = 120; // answers kept, so that an earlier setting is back on screen at once
 const STUCK = "Nothing to show until the recipe runs.";
 
 export class Kernel {
+  /** @type {Signal<State | null>} */
   state = signal(null);
+  /** @type {Signal<Progress | null>} */
   progress = signal(null);
+  /** @type {Signal<Notice | null>} */
   notice = signal(null);
   /** Whether a change has been sent that `state` does not show yet. */
   ahead = signal(false);
 
   #send;
+  /** @type {Map<string, Answer & { buffers: DataView[] }>} */
   #answers = new Map();
+  /** @type {Set<Watcher>} */
   #watchers = new Set();
+  /** @type {Set<string>} */
   #watched = new Set();
-  /** Commands wait here while earlier ones are under way, so quick clicks travel together. */
+  /**
+   * Commands wait here while earlier ones are under way, so quick clicks travel together.
+   * @type {[keyof Commands, object][]}
+   */
   #commands = [];
+  /** @type {number | null} */
   #ticket = null;
 
+  /** @param {(message: ToKernel) => void} send */
   constructor(send) {
     this.#send = send;
     send({ type: "hello" });
   }
 
+  /**
+   * @param {FromKernel} message
+   * @param {DataView[]} buffers
+   */
   receive(message, buffers = []) {
     if (message.type === "state") {
       this.state.value = message.state;
@@ -45,25 +76,37 @@ export class Kernel {
   }
 
   /**
-   * A final answer stands. When messages cross, the kernel goes through its stages again, and taking
-   * one of those for news would have the page ask once more, without end.
+   * A final answer stands. When messages cross, the kernel goes through its stages again, and
+   * taking one of those for news would have the page ask once more, without end.
+   * @param {Answer & { buffers: DataView[] }} answer
    */
   #remember(answer) {
     const id = `${answer.setting} ${answer.key}`;
     if (this.#answers.get(id)?.final) return;
     this.#answers.delete(id);
     this.#answers.set(id, answer);
-    if (this.#answers.size > REMEMBERED) this.#answers.delete(this.#answers.keys().next().value);
+    const [oldest] = this.#answers.keys();
+    if (this.#answers.size > REMEMBERED) this.#answers.delete(oldest);
   }
 
-  /** Ask for something that leaves the recipe as it is. */
-  do(name, args = {}) {
+  /**
+   * Ask for something that leaves the recipe as it is.
+   * @template {keyof Commands} Name
+   * @param {Name} name
+   * @param {Commands[Name]} args
+   */
+  do(name, args) {
     this.#commands.push([name, args]);
     this.#dispatch();
   }
 
-  /** Ask for a change of recipe. Every figure is stale from this moment. */
-  change(name, args = {}) {
+  /**
+   * Ask for a change of recipe. Every figure is stale from this moment.
+   * @template {keyof Commands} Name
+   * @param {Name} name
+   * @param {Commands[Name]} args
+   */
+  change(name, args) {
     this.ahead.value = true;
     this.notice.value = null;
     this.do(name, args);
@@ -77,24 +120,34 @@ export class Kernel {
 
   /**
    * Follow a topic for as long as the calling effect lives, or until `args` returns null.
-   * The last `data` stays, marked `stale`, until newer arrives; `final` is false between stages.
+   * @template {keyof Topics} Name
+   * @param {Name} name
+   * @param {() => Topics[Name]["args"] | null} [args]
    */
-  topic(name, args = () => ({})) {
-    const watcher = { data: signal(), error: signal(), stale: signal(true), final: signal(false) };
+  topic(name, args) {
+    /** @type {Watcher} */
+    const watcher = {
+      data: signal(undefined),
+      error: signal(undefined),
+      stale: signal(true),
+      final: signal(false),
+      buffers: [],
+    };
     this.#watchers.add(watcher);
     onCleanup(() => {
       this.#watchers.delete(watcher);
       this.#announce();
     });
     effect(() => {
-      const given = args();
+      const given = args ? args() : {};
       watcher.key = given && JSON.stringify([name, given]);
       watcher.setting = this.ahead.value ? null : this.state.value?.setting;
       this.#update(watcher);
     });
-    return watcher;
+    return /** @type {Topic<Topics[Name]["data"]>} */ (watcher);
   }
 
+  /** @param {Watcher} watcher */
   #update(watcher) {
     const answer = this.#answers.get(`${watcher.setting} ${watcher.key}`);
     watcher.stale.value = !answer;
@@ -110,8 +163,8 @@ export class Kernel {
   #announce() {
     queueMicrotask(() => {
       if (this.ahead.peek()) return; // which answers are lacking depends on the setting
-      const waiting = [...this.#watchers].filter(({ key, final }) => key && !final.peek());
-      const keys = new Set(waiting.map(({ key }) => key));
+      const waiting = [...this.#watchers].filter(({ final }) => !final.peek());
+      const keys = new Set(waiting.flatMap(({ key }) => key ?? []));
       if (!keys.symmetricDifference(this.#watched).size) return;
       this.#watched = keys;
       this.#send({ type: "watch", keys: [...keys].sort() });

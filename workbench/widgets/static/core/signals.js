@@ -1,11 +1,31 @@
 // Values that know who reads them. An effect runs again when a signal that it read changes, and
 // whatever it created the time before (inner effects, subscriptions) is disposed of first.
 
+/**
+ * @template T
+ * @typedef {{ value: T, peek(): T }} Signal
+ */
+
+/**
+ * @template T
+ * @typedef {Readonly<Signal<T>>} Computed
+ */
+
+/** @typedef {{ work(): void, order: number, tracks: boolean, cleanups: (() => void)[] }} Effect */
+
+/** @type {Effect | null} */
 let running = null;
 let created = 0;
+/** @type {Set<Effect>} */
 const due = new Set();
 
+/**
+ * @template T
+ * @param {T} value
+ * @returns {Signal<T>}
+ */
 export function signal(value) {
+  /** @type {Set<Effect>} */
   const readers = new Set();
   return {
     get value() {
@@ -20,37 +40,59 @@ export function signal(value) {
       if (Object.is(next, value)) return;
       value = next;
       if (!due.size) queueMicrotask(flush);
-      readers.forEach((reader) => due.add(reader));
+      for (const reader of readers) due.add(reader);
     },
     /** The value, without becoming its reader. */
     peek: () => value,
   };
 }
 
+/** @param {() => void} work */
 export function effect(work) {
   const self = { work, order: created++, tracks: true, cleanups: [] };
   onCleanup(() => dispose(self));
   run(self);
 }
 
-/** A signal that follows `compute`, and wakes its readers only when the outcome differs. */
+/**
+ * A signal that follows `compute`, and wakes its readers only when the outcome differs.
+ * @template T
+ * @param {() => T} compute
+ * @returns {Computed<T>}
+ */
 export function computed(compute) {
-  const outcome = signal();
+  const outcome = signal(/** @type {T} */ (undefined)); // the effect fills it at once
   effect(() => (outcome.value = compute()));
   return outcome;
 }
 
+/**
+ * Like `computed`, for lists and objects: it wakes its readers only when their JSON differs.
+ * @template {object} T
+ * @param {() => T} compute
+ * @returns {Computed<T>}
+ */
+export function computedJson(compute) {
+  const text = computed(() => JSON.stringify(compute()));
+  return computed(() => JSON.parse(text.value));
+}
+
+/** @param {() => void} cleanup */
 export function onCleanup(cleanup) {
   running?.cleanups.push(cleanup);
 }
 
-/** Run `work` once, as the owner of the effects that it creates. Returns their disposer. */
+/**
+ * Run `work` once, as the owner of the effects that it creates. Returns their disposer.
+ * @param {() => void} work
+ */
 export function root(work) {
-  const self = { work, tracks: false, cleanups: [] };
+  const self = { work, order: created++, tracks: false, cleanups: [] };
   run(self);
   return () => dispose(self);
 }
 
+/** @param {Effect} self */
 function run(self) {
   dispose(self);
   const outer = running;
@@ -62,9 +104,10 @@ function run(self) {
   }
 }
 
+/** @param {Effect} self */
 function dispose(self) {
   due.delete(self);
-  self.cleanups.splice(0).forEach((cleanup) => cleanup());
+  for (const cleanup of self.cleanups.splice(0)) cleanup();
 }
 
 function flush() {

@@ -1,25 +1,51 @@
 // A sortable table whose rows can be chosen with the mouse or the arrow keys.
 
 import { h, live, reveal } from "./dom.js";
-import { effect, signal } from "./signals.js";
+import { nextSort, sorted } from "./order.js";
+import { effect } from "./signals.js";
+
+/** @import { Child, On } from "./elements.js" */
+/** @import { Sort } from "./order.js" */
+/** @import { Signal } from "./signals.js" */
 
 /**
- * `columns` are `{key, title, help, format, numeric}`. `sort` is a signal of `{key, sign}`.
- * `chosen(row)` says whether a row is highlighted, and `choose(row)` is called on a click.
+ * @template Row
+ * @typedef {object} Column
+ * @property {keyof Row & string} key What it is sorted by and, without `format`, shows.
+ * @property {string} title
+ * @property {string} [help]
+ * @property {(row: Row) => Child} [format]
+ * @property {boolean} [numeric]
  */
-export function table({ name, rows, columns, chosen, choose, sort = signal(null) }) {
+
+/**
+ * @template {Record<string, unknown>} Row
+ * @param {object} table
+ * @param {string} table.name
+ * @param {Row[]} table.rows
+ * @param {Column<Row>[]} table.columns
+ * @param {(row: Row) => boolean} table.chosen Whether a row is highlighted.
+ * @param {(row: Row) => void} table.choose Called on a click.
+ * @param {Signal<Sort>} table.sort
+ */
+export function table({ name, rows, columns, chosen, choose, sort }) {
   const box = h("div.table", { "data-table": name, "data-scroll": name, onkeydown: moveFocus });
+  /** @param {Column<Row>} column */
   const heading = ({ key, title, help, numeric }) => {
-    const sign = sort.value?.key === key ? sort.value.sign : 0;
-    const onclick = () => (sort.value = sign < 0 ? null : { key, sign: sign ? -1 : 1 });
+    const order = sort.value?.sign === 1 ? "ascending" : "descending";
+    const onclick = () => (sort.value = nextSort(sort.value, key));
     return h(
       "th",
-      { "data-numeric": numeric, "aria-sort": { 1: "ascending", [-1]: "descending" }[sign] },
+      { "data-numeric": numeric, "aria-sort": sort.value?.key === key ? order : null },
       h("button", { type: "button", title: help, "data-key": `${name} ${key}`, onclick }, title),
     );
   };
-  const cell = (row, { key, format = (value) => value, numeric }) =>
-    h("td", { "data-numeric": numeric, title: numeric ? null : row[key] }, format(row[key], row));
+  /** @type {(row: Row, column: Column<Row>) => HTMLElement} */
+  const cell = (row, { key, format, numeric }) => {
+    const text = typeof row[key] === "string" ? row[key] : null;
+    return h("td", { "data-numeric": numeric, title: text }, format ? format(row) : text);
+  };
+  /** @type {(row: Row, index: number) => HTMLElement} */
   const line = (row, index) =>
     h(
       "tr",
@@ -31,21 +57,14 @@ export function table({ name, rows, columns, chosen, choose, sort = signal(null)
     const shown = sorted(rows, sort.value);
     const lines = shown.map(line);
     effect(() => {
-      shown.forEach((row, index) => lines[index].setAttribute("aria-selected", chosen(row)));
+      for (const [index, row] of shown.entries()) lines[index].ariaSelected = String(chosen(row));
       requestAnimationFrame(() => reveal(box, box.querySelector("[aria-selected=true]")));
     });
     return h("table", h("thead", h("tr", columns.map(heading))), h("tbody", lines));
   });
 }
 
-function sorted(rows, sort) {
-  if (!sort) return rows;
-  const { key, sign } = sort;
-  const known = rows.filter((row) => row[key] != null);
-  known.sort((a, b) => sign * ((a[key] > b[key]) - (a[key] < b[key])));
-  return [...known, ...rows.filter((row) => row[key] == null)];
-}
-
+/** @param {On<KeyboardEvent>} event */
 function moveFocus(event) {
   const row = event.target.closest("tbody tr");
   const next = {
@@ -53,7 +72,7 @@ function moveFocus(event) {
     ArrowUp: row?.previousElementSibling,
     Enter: row,
   }[event.key];
-  if (!next) return;
+  if (!(next instanceof HTMLElement)) return;
   event.preventDefault();
   next.focus();
   next.click();

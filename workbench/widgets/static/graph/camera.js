@@ -3,11 +3,15 @@
 import { signal } from "../core/signals.js";
 import { NODE } from "./layout.js";
 
+/** @import { Box, Point, Size } from "./types.js" */
+
 /** The scale below which text is left out. */
 export const LEGIBLE = 0.4;
 const [FARTHEST, READABLE, NEAREST] = [0.08, 0.8, 2];
 const MARGIN = 20;
-const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
+
+/** @type {(value: number, low: number, high: number) => number} */
+export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 
 export class Camera {
   view = signal({ x: 0, y: 0, scale: 1 });
@@ -15,10 +19,14 @@ export class Camera {
   pane = { width: 0, height: 0 };
   drawing = { width: 0, height: 0 };
 
-  /** Look at a point, keeping as much of the drawing in sight as there is. Says whether it moved. */
+  /**
+   * Look at a point, keeping as much of the drawing in sight as there is. Says whether it moved.
+   * @param {Partial<Point & { scale: number }>} target
+   */
   moveTo(target = {}) {
     const old = this.view.peek();
     const scale = clamp(target.scale ?? old.scale, FARTHEST, NEAREST);
+    /** @type {(axis: keyof Point, size: keyof Size, beyond: number) => number} */
     const along = (axis, size, beyond) => {
       const reach = (this.pane[size] / 2 - MARGIN) / scale;
       const [length, limit] = [this.drawing[size], Math.min(reach, beyond)];
@@ -36,12 +44,19 @@ export class Camera {
     return view.x !== old.x || view.y !== old.y;
   }
 
+  /**
+   * @param {number} dx
+   * @param {number} dy
+   */
   panBy(dx, dy) {
     const { x, y, scale } = this.view.peek();
     return this.moveTo({ x: x + dx / scale, y: y + dy / scale });
   }
 
-  /** Zoom about the point that is `dx`, `dy` pixels from the pane's centre. */
+  /**
+   * Zoom about the point that is `dx`, `dy` pixels from the pane's centre.
+   * @param {number} factor
+   */
   zoomBy(factor, dx = 0, dy = 0) {
     const { x, y, scale: old } = this.view.peek();
     const scale = clamp(old * factor, FARTHEST, NEAREST);
@@ -52,12 +67,18 @@ export class Camera {
     this.moveTo({ scale: Math.min(1, this.#fitting("width"), this.#fitting("height")) });
   }
 
-  /** Centre a point, as wide a view of the drawing as stays readable. */
+  /**
+   * Centre a point, as wide a view of the drawing as stays readable.
+   * @param {Point} point
+   */
   frame({ x, y }) {
     this.moveTo({ x, y, scale: clamp(this.#fitting("width"), READABLE, 1) });
   }
 
-  /** Bring a box into sight, moving only if it is not. */
+  /**
+   * Bring a box into sight, moving only if it is not.
+   * @param {Box} box
+   */
   reveal(box) {
     const { left, right, top, bottom } = this.sight();
     const inSight =
@@ -75,34 +96,8 @@ export class Camera {
     return { left: x - dx, right: x + dx, top: y - dy, bottom: y + dy };
   }
 
+  /** @param {keyof Size} size */
   #fitting(size) {
     return (this.pane[size] - 2 * MARGIN) / this.drawing[size];
   }
-}
-
-/** Let the mouse move `camera` over `element`. At the drawing's end, the wheel scrolls the page. */
-export function steer(camera, element) {
-  const onWheel = (event) => {
-    if (event.ctrlKey || event.metaKey) {
-      const { left, top, width, height } = element.getBoundingClientRect();
-      const factor = Math.exp(-clamp(event.deltaY, -30, 30) / 150);
-      camera.zoomBy(factor, event.clientX - left - width / 2, event.clientY - top - height / 2);
-      event.preventDefault();
-    } else if (camera.panBy(event.deltaX, event.deltaY)) {
-      event.preventDefault();
-    }
-  };
-  element.addEventListener("wheel", onWheel, { passive: false });
-
-  let last = null;
-  element.addEventListener("pointerdown", (event) => (last = event));
-  element.addEventListener("pointerup", () => (last = null));
-  element.addEventListener("pointermove", (event) => {
-    if (!last || event.buttons !== 1) return;
-    const [dx, dy] = [last.clientX - event.clientX, last.clientY - event.clientY];
-    if (!element.hasPointerCapture(event.pointerId) && Math.hypot(dx, dy) < 4) return; // a click
-    element.setPointerCapture(event.pointerId);
-    camera.panBy(dx, dy);
-    last = event;
-  });
 }

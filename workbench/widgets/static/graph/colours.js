@@ -6,15 +6,40 @@ import { h } from "../core/dom.js";
 import { duration, fixed } from "../core/format.js";
 import { computed } from "../core/signals.js";
 
+/** @import { Child } from "../core/elements.js" */
+/** @import { Kernel, Topic } from "../core/kernel.js" */
+/** @import { Computed } from "../core/signals.js" */
+/** @import { LayerRow, NodeState, NodeTime } from "../core/topics.js" */
+/** @import { Colour, Paint } from "./types.js" */
+
+/**
+ * @typedef {object} Measurements
+ * @property {Topic<{ rows: NodeTime[] }>} node_kernels
+ * @property {Topic<{ rows: LayerRow[] }>} layers
+ */
+
+/**
+ * @typedef {object} Colouring
+ * @property {string} label
+ * @property {keyof Measurements} [topic] The one that `painter` needs.
+ * @property {() => Child} legend
+ * @property {(measurements: Measurements) => Paint} painter
+ */
+
 const [CLEAN_DB, RUINED_DB] = [45, 10];
 
-const planned = (node, state) => ({ tone: state?.integer ? "integer" : "float" });
+/** @type {Paint} */
+const planned = (_, state) => ({ tone: state?.integer ? "integer" : "float" });
+
+/** @type {(from: string, to: string) => Child} */
 const ramp = (from, to) => h("span.key", from, h("i.ramp"), to);
 
+/** @type {Record<string, Colouring>} */
 export const COLOURINGS = {
   plan: {
     label: "Planned precision",
     legend: () => [swatch("integer", "integer"), swatch("float", "float")],
+    painter: () => planned,
   },
   kernel: {
     label: "Real precision",
@@ -24,49 +49,75 @@ export const COLOURINGS = {
       swatch("float", "float"),
       swatch("warning", "float, against the plan"),
     ],
-    painter: () => (row, state) => ({
-      tone: row.integer ? "integer" : state?.integer ? "warning" : "float",
-    }),
+    painter: ({ node_kernels }) =>
+      measured(rowsOf(node_kernels), (row, state) => ({
+        tone: row.integer ? "integer" : state?.integer ? "warning" : "float",
+      })),
   },
   error: {
     label: "Error",
     topic: "layers",
     legend: () => ramp(`SQNR so far: ${CLEAN_DB} dB`, `${RUINED_DB} dB`),
-    painter: () => (row) => {
-      const decibels = row.cumulative_sqnr ?? Infinity;
-      const heat = Math.min(1, Math.max(0, (CLEAN_DB - decibels) / (CLEAN_DB - RUINED_DB)));
-      return { tone: "heat", heat, note: decibels < 100 ? `${fixed(decibels, 0)} dB` : null };
-    },
+    painter: ({ layers }) =>
+      measured(rowsOf(layers), (row) => {
+        const decibels = row.cumulative_sqnr ?? Infinity;
+        const heat = Math.min(1, Math.max(0, (CLEAN_DB - decibels) / (CLEAN_DB - RUINED_DB)));
+        return { tone: "heat", heat, note: decibels < 100 ? `${fixed(decibels, 0)} dB` : null };
+      }),
   },
   time: {
     label: "Time",
     topic: "node_kernels",
     legend: () => ramp("kernel time: none", "the slowest"),
-    painter: (rows) => {
+    painter: ({ node_kernels }) => {
+      const rows = rowsOf(node_kernels);
       const slowest = Math.max(...rows.map((row) => row.ms));
-      return (row) => ({
+      return measured(rows, (row) => ({
         tone: "heat",
         heat: row.ms / slowest || 0,
         note: row.ms ? duration(row.ms) : null,
-      });
+      }));
     },
   },
 };
 
-/** Returns `paint`, a signal of a function from a node to its colour, and the topics behind it. */
+/**
+ * @template Row
+ * @param {Topic<{ rows: Row[] }>} topic
+ */
+const rowsOf = (topic) => (!topic.stale.value && topic.data.value?.rows) || [];
+
+/**
+ * @template {{ node: string }} Row
+ * @param {Row[]} rows
+ * @param {(row: Row, state: NodeState | null) => Colour} colour
+ * @returns {Paint}
+ */
+function measured(rows, colour) {
+  const byNode = new Map(rows.map((row) => [row.node, row]));
+  return (name, state, side) => {
+    if (side === "before") return planned(name, state, side);
+    const row = byNode.get(name);
+    return row ? colour(row, state) : { tone: "unknown" };
+  };
+}
+
+/**
+ * Returns `paint`, a signal of a function from a node to its colour, and the topic behind it.
+ * @param {Kernel["topic"]} topic
+ * @param {Computed<string>} choice A key of `COLOURINGS`.
+ */
 export function colours(topic, choice) {
-  const follow = (name) => topic(name, () => (COLOURINGS[choice.value].topic === name ? {} : null));
-  const topics = { node_kernels: follow("node_kernels"), layers: follow("layers") };
-  const source = computed(() => topics[COLOURINGS[choice.value].topic]);
-  const paint = computed(() => {
-    if (!source.value) return planned;
-    const rows = (!source.value.stale.value && source.value.data.value?.rows) || [];
-    const byNode = new Map(rows.map((row) => [row.node, row]));
-    const measured = COLOURINGS[choice.value].painter(rows);
-    return (node, state, side) => {
-      if (side === "before") return planned(node, state);
-      return byNode.has(node.name) ? measured(byNode.get(node.name), state) : { tone: "unknown" };
-    };
+  const colouring = () => COLOURINGS[choice.value];
+  /** @param {keyof Measurements} name */
+  const ifChosen = (name) => () => (colouring().topic === name ? {} : null);
+  const topics = {
+    node_kernels: topic("node_kernels", ifChosen("node_kernels")),
+    layers: topic("layers", ifChosen("layers")),
+  };
+  const source = computed(() => {
+    const name = colouring().topic;
+    return name && topics[name];
   });
-  return { paint, source };
+  return { paint: computed(() => colouring().painter(topics)), source };
 }

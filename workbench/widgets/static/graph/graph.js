@@ -3,14 +3,25 @@
 import { checkbox, empty, failure, iconButton, select, swatch, waiting } from "../core/controls.js";
 import { h, live, sizeOf } from "../core/dom.js";
 import { count } from "../core/format.js";
-import { computed, effect, signal } from "../core/signals.js";
+import { neighbour } from "../core/order.js";
+import { computed, effect, onCleanup, signal } from "../core/signals.js";
+import { workerSource } from "../dagre.js";
 import { ALL } from "../shell/selection.js";
 import { Camera } from "./camera.js";
 import { COLOURINGS, colours } from "./colours.js";
 import { pane } from "./pane.js";
 import { ruler } from "./ruler.js";
 import { scenery } from "./scene.js";
+import { stopsIn } from "./search.js";
+import { LayoutWorker } from "./worker.js";
 
+/** @import { Choices } from "../core/controls.js" */
+/** @import { On } from "../core/elements.js" */
+/** @import { Computed } from "../core/signals.js" */
+/** @import { Tab } from "../shell/selection.js" */
+/** @import { Side } from "./types.js" */
+
+/** @type {Choices} */
 const ARRANGEMENTS = [
   ["split", "Side by side"],
   ["overlay", "Overlaid"],
@@ -18,6 +29,7 @@ const ARRANGEMENTS = [
 const HELP =
   "Drag or scroll to move, Ctrl+scroll to zoom. Keys: arrows, + − 0, n and p for changes";
 
+/** @param {Tab & { colourings?: string[] }} app */
 export function graphTab({ topic: follow, ui, colourings = Object.keys(COLOURINGS) }) {
   const topic = follow("graph", ui.comparison);
   const [arrangement, colouring] = [signal("split"), signal("plan")];
@@ -25,42 +37,38 @@ export function graphTab({ topic: follow, ui, colourings = Object.keys(COLOURING
   const query = signal("");
   const camera = new Camera();
   const selected = ui.node;
-  const { scene, trouble, arranging, setOpen } = scenery(topic.data, camera, {
+  const worker = new LayoutWorker(workerSource);
+  onCleanup(() => worker.close());
+  const { scene, trouble, arranging, setOpen } = scenery(topic.data, camera, worker, {
     selected,
     changedOnly,
     shapes,
     pairsAsNodes,
   });
   const { paint, source } = colours(follow, colouring);
+  /** @type {Computed<Side[]>} */
   const sides = computed(() => (arrangement.value === "split" ? ["before", "after"] : ["both"]));
 
-  // The arrows visit the search's matches if there is a search, and the changes otherwise.
-  const stops = computed(() => {
-    const text = query.value.trim().toLowerCase();
-    const matches = (node) =>
-      `${node.name}\n${(node.after ?? node.before).op}`.toLowerCase().includes(text);
-    const wanted = text ? matches : (node) => node.change || node.declined;
-    return (topic.data.value?.nodes ?? []).filter(wanted).map((node) => node.name);
-  });
-  const jump = (by) => {
-    const index = stops.value.indexOf(selected.value);
-    if (stops.value.length)
-      selected.value = stops.value.at((index < 0 && by < 0 ? -1 : index + by) % stops.value.length);
-  };
+  const stops = computed(() => stopsIn(topic.data.value?.nodes ?? [], query.value));
+  /** @param {number} by */
+  const jump = (by) =>
+    (selected.value = neighbour(stops.value, selected.value, by) ?? selected.value);
   const position = () => {
     if (!topic.data.value) return null;
-    const total = `${stops.value.length} ${query.value.trim() ? "found" : ui.step.value === ALL ? "changed" : "marked"}`;
-    const index = stops.value.indexOf(selected.value);
-    return `${index < 0 ? "" : `${index + 1} of `}${total}`;
+    const what = query.value.trim() ? "found" : ui.step.value === ALL ? "changed" : "marked";
+    const index = stops.value.indexOf(selected.value ?? "");
+    return `${index < 0 ? "" : `${index + 1} of `}${stops.value.length} ${what}`;
   };
 
+  /** @param {On<MouseEvent>} event */
   const onclick = ({ target }) => {
-    const name = target.closest("[data-node]")?.dataset.node;
-    const opener = target.closest("[data-opener]")?.dataset.opener;
-    const stub = target.closest("[data-stub]")?.dataset.from;
-    if (opener) setOpen([name], opener === "open");
-    if (name ?? stub) selected.value = name ?? stub;
+    const name = target.closest("[data-node]")?.getAttribute("data-node");
+    const opener = target.closest("[data-opener]")?.getAttribute("data-opener");
+    const stub = target.closest("[data-stub]")?.getAttribute("data-from");
+    if (name && opener) setOpen([name], opener === "open");
+    selected.value = name ?? stub ?? selected.value;
   };
+  /** @type {Record<string, () => void>} */
   const keys = {
     ArrowUp: () => camera.panBy(0, -80),
     ArrowDown: () => camera.panBy(0, 80),
@@ -77,6 +85,7 @@ export function graphTab({ topic: follow, ui, colourings = Object.keys(COLOURING
       if (node?.holds) setOpen([node.name], !node.holds.open);
     },
   };
+  /** @param {KeyboardEvent} event */
   const onkeydown = (event) => {
     if (!keys[event.key] || event.ctrlKey || event.metaKey) return;
     event.preventDefault();
@@ -101,12 +110,14 @@ export function graphTab({ topic: follow, ui, colourings = Object.keys(COLOURING
     else camera.moveTo();
   });
 
+  /** @param {Side} side */
   const caption = (side) => {
     const { before, after } = topic.data.value?.labels ?? {};
     return h("span", before && { before, after, both: `${before} → ${after}` }[side]);
   };
   const obstacle = () => {
-    if (topic.error.value ?? trouble.value) return failure(topic.error.value ?? trouble.value);
+    const error = topic.error.value ?? trouble.value;
+    if (error) return failure(error);
     if (!topic.data.value) return waiting("Preparing the model and calibrating…");
     if (!scene.value) return waiting(`Arranging ${count(topic.data.value.nodes.length, "node")}…`);
     return !scene.value.nodes.length && empty("Nothing changed here.");
@@ -122,9 +133,10 @@ export function graphTab({ topic: follow, ui, colourings = Object.keys(COLOURING
     type: "search",
     placeholder: "Find…",
     "aria-label": "Find a node",
-    oninput: (event) => (query.value = event.target.value),
+    oninput: (event) => (query.value = event.currentTarget.value),
     onkeydown: (event) => event.key === "Enter" && jump(event.shiftKey ? -1 : 1),
   });
+  /** @type {Choices} */
   const choices = colourings.map((name) => [name, COLOURINGS[name].label]);
   return h(
     "div.graph",

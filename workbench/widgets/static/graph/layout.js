@@ -1,62 +1,39 @@
-// Positions for an outline, from Netron's copy of dagre in a Web Worker. They depend on the
-// structure alone, so a toggle finds them remembered and nothing on screen moves.
+// Positions for an outline: what dagre is asked, and what is made of its reply. They depend on the
+// structure alone, so a toggle moves nothing on screen.
 
-import { workerSource } from "../dagre.js";
+/** @import { Scope } from "../core/topics.js" */
+/** @import { Layout, Outline, OutlineEdge, OutlineNode, Placed, Point, Size } from "./types.js" */
 
 export const NODE = { width: 112, height: 36 };
 export const PORT = { width: 112, height: 22 };
 export const BADGE = { width: 26, height: 14 };
 export const PAIR = { width: 100, height: 50 };
-const REMEMBERED = 12;
 
-export class Layouts {
-  #known = new Map();
-  #url = URL.createObjectURL(new Blob([workerSource], { type: "text/javascript" }));
-  #worker = null;
-  #pending = null;
-
-  /** Call `use` with the layout: at once if it is known, and never if another is asked for first. */
-  find(outline, pairsAsNodes, use, fail) {
-    const request = describe(outline, pairsAsNodes);
-    const key = JSON.stringify(request);
-    if (this.#pending !== null && this.#pending !== key) this.#stop();
-    if (this.#known.has(key)) return use(this.#known.get(key));
-    this.#worker ??= new Worker(this.#url);
-    this.#worker.onerror = (event) => fail(event.message);
-    this.#worker.onmessage = ({ data }) => {
-      this.#pending = null;
-      this.#known.set(key, read(data));
-      if (this.#known.size > REMEMBERED) this.#known.delete(this.#known.keys().next().value);
-      use(this.#known.get(key));
-    };
-    if (this.#pending !== key) this.#worker.postMessage(request);
-    this.#pending = key;
-  }
-
-  close() {
-    this.#stop();
-    URL.revokeObjectURL(this.#url);
-  }
-
-  #stop() {
-    this.#worker?.terminate();
-    this.#worker = this.#pending = null;
-  }
-}
-
+/** @param {string} name */
 export const nodeId = (name) => `node ${name}`;
+/** @param {string} path */
 export const scopeId = (path) => `scope ${path}`;
+/** @param {OutlineEdge} edge */
 export const edgeId = (edge) => JSON.stringify([nodeId(edge.from), nodeId(edge.to)]);
 
-function describe({ nodes, edges, scopes }, pairsAsNodes) {
+/**
+ * The graph as dagre takes it.
+ * @param {Outline} outline
+ * @param {boolean} pairsAsNodes
+ */
+export function describe({ nodes, edges, scopes }, pairsAsNodes) {
+  /** @param {string} path */
   const parent = (path) => (path ? scopeId(path) : null);
+  /** @param {OutlineNode} node */
   const box = (node) => ({
     v: nodeId(node.name),
     parent: parent(node.scope),
     ...(node.port ? PORT : NODE),
   });
+  /** @param {OutlineEdge} edge */
   const line = (edge) => ({ v: nodeId(edge.from), w: nodeId(edge.to) });
   const label = pairsAsNodes ? PAIR : BADGE;
+  /** @param {Scope} scope */
   const frame = (scope) => ({
     v: scopeId(scope.path),
     parent: parent(scope.parent),
@@ -72,21 +49,31 @@ function describe({ nodes, edges, scopes }, pairsAsNodes) {
   };
 }
 
-function read({ nodes, edges }) {
+/**
+ * dagre's reply, moved to start at zero.
+ * @param {Placed} placed
+ * @returns {Layout}
+ */
+export function read({ nodes, edges }) {
   for (const edge of edges) edge.points = edge.points.map(({ x, y }) => ({ x, y }));
   const points = edges.flatMap((edge) => edge.points);
+  /** @type {(item: Point & Partial<Size>, size: keyof Size) => number} */
   const half = (item, size) => (item[size] ?? BADGE[size]) / 2;
-  /** Move everything to start at zero along an axis, and return its length. */
+  /**
+   * Move everything to start at zero along an axis, and return its length.
+   * @type {(axis: keyof Point, size: keyof Size) => number}
+   */
   const settle = (axis, size) => {
     const items = [...nodes, ...points];
     const start = items.reduce(
       (least, item) => Math.min(least, item[axis] - half(item, size)),
       Infinity,
     );
-    items.forEach((item) => (item[axis] -= start));
+    for (const item of items) item[axis] -= start;
     return items.reduce((most, item) => Math.max(most, item[axis] + half(item, size)), 0);
   };
   const [width, height] = [settle("x", "width"), settle("y", "height")];
+  /** @param {{ points: Point[] }} edge */
   const line = ({ points }) => ({ points, ...points[points.length >> 1] });
   return {
     boxes: new Map(nodes.map((node) => [node.v, node])),

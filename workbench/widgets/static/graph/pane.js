@@ -1,13 +1,37 @@
 // One side of the diff. Only the shapes in sight are in the document, whatever the model's size.
 
+import { defined } from "../core/defined.js";
 import { s } from "../core/dom.js";
 import { effect } from "../core/signals.js";
-import { LEGIBLE, steer } from "./camera.js";
+import { LEGIBLE } from "./camera.js";
 import { edgeId, nodeId, scopeId } from "./layout.js";
 import { edgeShape, nodeShape, scopeShape, stubLine } from "./shapes.js";
+import { steer } from "./steer.js";
+
+/** @import { Computed } from "../core/signals.js" */
+/** @import { Camera } from "./camera.js" */
+/** @import { Box, OutlineEdge, Paint, Point, Scene, Side } from "./types.js" */
+
+/**
+ * @typedef {object} Drawable
+ * @property {"scopes" | "edges" | "nodes"} layer
+ * @property {string} [name] A node's.
+ * @property {() => SVGElement | null} draw
+ * @property {SVGElement | null} [shape] What `draw` gave, once it has been in sight.
+ */
+
+/** @typedef {Drawable & ReturnType<typeof bounds>} Item */
 
 const SPARE = 80; // drawn beyond the pane's border
 
+/**
+ * @param {Side} side
+ * @param {object} shared
+ * @param {Computed<Scene | null>} shared.scene
+ * @param {Camera} shared.camera
+ * @param {Computed<Paint>} shared.paint
+ * @param {Computed<string | null>} shared.selected
+ */
 export function pane(side, { scene, camera, paint, selected }) {
   const layers = { scopes: s("g"), edges: s("g"), nodes: s("g") };
   const drawing = s("g", Object.values(layers));
@@ -15,13 +39,14 @@ export function pane(side, { scene, camera, paint, selected }) {
   steer(camera, svg);
 
   effect(() => {
-    Object.values(layers).forEach((layer) => layer.replaceChildren());
+    for (const layer of Object.values(layers)) layer.replaceChildren();
     if (!scene.value) return;
+    const { shownAs } = scene.value;
     const items = itemsOf(scene.value, side, paint.value);
     effect(() => {
       const { left, right, top, bottom } = camera.sight(camera.view.value);
       const { scale } = camera.view.value;
-      const chosen = scene.peek().shownAs(selected.value);
+      const chosen = shownAs(selected.value);
       drawing.setAttribute("transform", `scale(${scale}) translate(${-left} ${-top})`);
       svg.toggleAttribute("data-far", scale < LEGIBLE);
       for (const item of items) {
@@ -41,21 +66,38 @@ export function pane(side, { scene, camera, paint, selected }) {
   return svg;
 }
 
+/**
+ * @param {Scene} scene
+ * @param {Side} side
+ * @param {Paint} paint
+ * @returns {Item[]}
+ */
 function itemsOf({ nodes, edges, scopes, layout, pairsAsNodes }, side, paint) {
   const stubs = Map.groupBy(
     edges.filter((edge) => edge.stub),
     (edge) => edge.to,
   );
+  /**
+   * @param {Item["layer"]} layer
+   * @param {string} id
+   * @param {(box: Box) => SVGElement | null} draw
+   * @param {string} [name]
+   * @returns {Item}
+   */
   const boxed = (layer, id, draw, name) => {
-    const box = layout.boxes.get(id);
+    const box = defined(layout.boxes.get(id));
     const [dx, dy] = [box.width / 2, box.height / 2];
     const corners = [-1, 1].map((sign) => ({ x: box.x + sign * dx, y: box.y + sign * dy }));
     return { layer, name, draw: () => draw(box), ...bounds(corners) };
   };
+  /** @type {(edge: OutlineEdge) => Item} */
   const edgeItem = (edge) => {
     const line = edge.stub
-      ? stubLine(layout.boxes.get(nodeId(edge.to)), stubs.get(edge.to).indexOf(edge))
-      : layout.lines.get(edgeId(edge));
+      ? stubLine(
+          defined(layout.boxes.get(nodeId(edge.to))),
+          defined(stubs.get(edge.to)).indexOf(edge),
+        )
+      : defined(layout.lines.get(edgeId(edge)));
     const draw = () => edgeShape(edge, line, side, pairsAsNodes);
     return { layer: "edges", draw, ...bounds(line.points) };
   };
@@ -68,6 +110,7 @@ function itemsOf({ nodes, edges, scopes, layout, pairsAsNodes }, side, paint) {
   ];
 }
 
+/** @param {Point[]} points */
 function bounds(points) {
   const [xs, ys] = [points.map(({ x }) => x), points.map(({ y }) => y)];
   return {

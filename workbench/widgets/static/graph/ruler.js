@@ -1,12 +1,19 @@
 // The strip beside the panes: a scroll bar for the whole model, with a tick at every change.
 
+import { defined } from "../core/defined.js";
 import { h, live, s } from "../core/dom.js";
 import { effect } from "../core/signals.js";
-import { nodeId } from "./layout.js";
+import { boxOf } from "./scene.js";
 
+/** @import { Computed } from "../core/signals.js" */
+/** @import { Camera } from "./camera.js" */
+/** @import { OutlineNode, Scene } from "./types.js" */
+
+/** @param {{ scene: Computed<Scene | null>, camera: Camera }} shared */
 export function ruler({ scene, camera }) {
   const thumb = h("div.thumb");
   const ticks = s("svg", { viewBox: "0 0 1 1", preserveAspectRatio: "none" });
+  /** @param {PointerEvent} event */
   const seek = (event) => {
     if (event.buttons !== 1) return;
     const { top, height } = strip.getBoundingClientRect();
@@ -25,15 +32,19 @@ export function ruler({ scene, camera }) {
   );
 
   live(ticks, () => {
-    if (!scene.value) return null;
-    const { nodes, layout } = scene.value;
-    const tick = (node) => `M.2 ${layout.boxes.get(nodeId(node.name)).y / layout.height}h.6`;
+    const shown = scene.value;
+    if (!shown) return null;
+    const { nodes, layout } = shown;
+    /** @param {OutlineNode} node */
+    const tick = (node) => `M.2 ${defined(boxOf(shown, node.name)).y / layout.height}h.6`;
+    /** @type {(change: string, marked: (node: OutlineNode) => unknown) => SVGElement} */
     const path = (change, marked) =>
       s("path", { "data-change": change, d: nodes.filter(marked).map(tick).join("") });
     return [path("declined", (node) => node.declined), path("changed", (node) => node.change)];
   });
   effect(() => {
     const { top, bottom } = camera.sight(camera.view.value);
+    /** @param {number} y */
     const share = (y) => 100 * Math.min(1, Math.max(0, y / camera.drawing.height));
     thumb.style.inset = `${share(top)}% 0 ${100 - share(bottom)}%`;
   });

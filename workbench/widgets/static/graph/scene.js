@@ -1,32 +1,49 @@
 // From a diff to something drawable, and where the camera looks when that changes.
 
-import { computed, effect, onCleanup, signal } from "../core/signals.js";
-import { Layouts, nodeId } from "./layout.js";
+import { defined } from "../core/defined.js";
+import { computed, effect, signal } from "../core/signals.js";
+import { nodeId } from "./layout.js";
 import { outline, scopesAround } from "./outline.js";
 
-export function scenery(diff, camera, { selected, changedOnly, shapes, pairsAsNodes }) {
+/** @import { Computed, Signal } from "../core/signals.js" */
+/** @import { Diff } from "../core/topics.js" */
+/** @import { Camera } from "./camera.js" */
+/** @import { Layout, OutlineNode, Scene } from "./types.js" */
+/** @import { LayoutWorker } from "./worker.js" */
+
+/**
+ * @param {Computed<Diff | undefined>} diff
+ * @param {Camera} camera
+ * @param {LayoutWorker} worker
+ * @param {object} options
+ * @param {Computed<string | null>} options.selected
+ * @param {Computed<boolean>} options.changedOnly
+ * @param {Computed<boolean>} options.shapes
+ * @param {Computed<boolean>} options.pairsAsNodes
+ */
+export function scenery(diff, camera, worker, { selected, changedOnly, shapes, pairsAsNodes }) {
+  /** @type {Signal<Scene | null>} */
   const scene = signal(null);
+  /** @type {Signal<string | null>} */
   const trouble = signal(null);
   const arranging = signal(false);
+  /** @type {Signal<Map<string, boolean>>} */
   const opened = signal(new Map());
-  const layouts = new Layouts();
-  onCleanup(() => layouts.close());
 
   // The subgraphs that hold weights start open; the others are mostly arithmetic on shapes.
-  const withLayers = computed(() => {
-    const layers = diff.value?.nodes.filter((node) => node.layer) ?? [];
-    return new Set(
-      layers.flatMap((node) => scopesAround(diff.value, node)).map(({ owner }) => owner),
-    );
-  });
+  const withLayers = computed(() => new Set(ownersAround(diff.value, (node) => node.layer)));
+  /** @param {string} owner */
   const isOpen = (owner) => opened.value.get(owner) ?? withLayers.value.has(owner);
-  const setOpen = (owners, open) =>
-    (opened.value = new Map([...opened.peek(), ...owners.map((owner) => [owner, open])]));
+  /** @type {(owners: string[], open: boolean) => void} */
+  const setOpen = (owners, open) => {
+    const next = new Map(opened.peek());
+    for (const owner of owners) next.set(owner, open);
+    opened.value = next;
+  };
 
   // A node that is selected elsewhere may lie inside a closed subgraph.
   effect(() => {
-    const node = diff.value?.nodes.find(({ name }) => name === selected.value);
-    const owners = node ? scopesAround(diff.value, node).map(({ owner }) => owner) : [];
+    const owners = ownersAround(diff.value, ({ name }) => name === selected.value);
     if (owners.some((owner) => !opened.peek().get(owner))) setOpen(owners, true);
   });
 
@@ -41,6 +58,7 @@ export function scenery(diff, camera, { selected, changedOnly, shapes, pairsAsNo
     const filters = { changedOnly: changedOnly.value, shapes: shapes.value, keep: keep.value };
     const shown = outline(diff.value, { open: isOpen, ...filters });
     const next = { ...shown, subject: diff.value.subject, pairsAsNodes: pairsAsNodes.value };
+    /** @param {Layout} layout */
     const use = (layout) => {
       arranging.value = false;
       aim(camera, scene.peek(), { ...next, layout }, selected.peek());
@@ -48,21 +66,44 @@ export function scenery(diff, camera, { selected, changedOnly, shapes, pairsAsNo
     };
     trouble.value = null;
     arranging.value = true;
-    if (!shown.nodes.length) use({ boxes: new Map(), lines: new Map(), width: 1, height: 1 });
-    else layouts.find(shown, next.pairsAsNodes, use, (message) => (trouble.value = message));
+    worker.find(shown, next.pairsAsNodes, use, (message) => (trouble.value = message));
   });
 
   effect(() => {
-    const box = selected.value && scene.peek() && boxOf(scene.peek(), selected.value);
+    const box = boxOf(scene.peek(), selected.value);
     if (box) camera.reveal(box);
   });
 
   return { scene, trouble, arranging, setOpen };
 }
 
-export const boxOf = (scene, name) => scene.layout.boxes.get(nodeId(scene.shownAs(name)));
+/**
+ * The nodes whose subgraphs hold a `wanted` node.
+ * @param {Diff | undefined} diff
+ * @param {(node: OutlineNode) => boolean | undefined} wanted
+ */
+function ownersAround(diff, wanted) {
+  const scopes = diff?.nodes.filter(wanted).flatMap((node) => scopesAround(diff, node)) ?? [];
+  return scopes.map(({ owner }) => owner);
+}
 
-/** Stay on what the user was looking at; on a new subject, go to its first change. */
+/**
+ * Where a node is drawn, or else the closed owner of its subgraph.
+ * @param {Scene | null} scene
+ * @param {string | null} name
+ */
+export function boxOf(scene, name) {
+  const shown = scene?.shownAs(name);
+  return shown === undefined ? undefined : scene?.layout.boxes.get(nodeId(shown));
+}
+
+/**
+ * Stay on what the user was looking at; on a new subject, go to its first change.
+ * @param {Camera} camera
+ * @param {Scene | null} old
+ * @param {Scene} scene
+ * @param {string | null} selected
+ */
 function aim(camera, old, scene, selected) {
   const { x, y } = camera.view.peek();
   const { top, bottom } = camera.sight();
@@ -74,15 +115,23 @@ function aim(camera, old, scene, selected) {
   if (!old?.nodes.length) return camera.frame(first);
 
   if (old.layout !== scene.layout) {
-    const distance = ({ name }) => Math.hypot(boxOf(old, name).x - x, boxOf(old, name).y - y);
+    /** @param {OutlineNode} node */
+    const distance = ({ name }) => {
+      const box = defined(boxOf(old, name));
+      return Math.hypot(box.x - x, box.y - y);
+    };
     const shared = old.nodes.filter(({ name }) => boxOf(scene, name));
     const anchor = shared.sort((a, b) => distance(a) - distance(b))[0]?.name;
-    const [from, to] = anchor ? [boxOf(old, anchor), boxOf(scene, anchor)] : [{ x, y }, first];
+    const [from, to] = [boxOf(old, anchor) ?? { x, y }, boxOf(scene, anchor) ?? first];
     camera.moveTo({ x: x + to.x - from.x, y: y + to.y - from.y });
     if (boxOf(scene, selected)) camera.reveal(first);
   }
-  const wasInSight = ({ name }) => boxOf(old, name)?.y > top && boxOf(old, name).y < bottom;
+  /** @param {OutlineNode} node */
+  const wasInSight = ({ name }) => {
+    const box = boxOf(old, name);
+    return box && box.y > top && box.y < bottom;
+  };
   if (old.subject !== scene.subject && marked.length && !marked.some(wasInSight)) {
-    camera.reveal(boxOf(scene, marked[0].name));
+    camera.reveal(defined(boxOf(scene, marked[0].name)));
   }
 }

@@ -1,21 +1,39 @@
 // How a node, an edge and a subgraph's frame are drawn, on one side of a diff or on "both".
 
+import { defined } from "../core/defined.js";
 import { s } from "../core/dom.js";
 import { count } from "../core/format.js";
-import { fitEnd, fitStart, widthOf } from "./text.js";
 import { BADGE, PAIR } from "./layout.js";
+import { fitEnd, fitStart, widthOf } from "./text.js";
+
+/** @import { Scope, Sides } from "../core/topics.js" */
+/** @import { Box, Line, OutlineEdge, OutlineNode, Paint, Point, Side, Size } from "./types.js" */
 
 const MARKS = { added: "+", removed: "−", changed: "•", declined: "!" };
 
+/** @param {Point} point */
 const at = ({ x, y }) => `translate(${x} ${y})`;
+
+/**
+ * @param {Size} size
+ * @param {number} rx
+ */
 const centred = ({ width, height }, rx) => ({ x: -width / 2, y: -height / 2, width, height, rx });
+
+/** @type {<State>(item: Sides<State>, side: Side) => State | null} */
 const stateOn = (item, side) => (side === "both" ? (item.after ?? item.before) : item[side]);
 
+/**
+ * @param {OutlineNode} node
+ * @param {Box} box
+ * @param {Side} side
+ * @param {Paint} paint
+ */
 export function nodeShape(node, box, side, paint) {
   const state = stateOn(node, side);
   if (!state && side === "before") return null;
-  const { op, weight } = state ?? node.before;
-  const { tone, heat, note } = paint(node, state, side);
+  const { op, weight } = defined(state ?? node.before);
+  const { tone, heat, note } = paint(node.name, state, side);
   const mark = side === "before" ? null : (node.change ?? (node.declined && "declined"));
   const [left, right] = [8 - box.width / 2, box.width / 2 - 6];
   const room = right - left - (node.holds ? 32 : 0);
@@ -46,7 +64,7 @@ export function nodeShape(node, box, side, paint) {
           s("text.name", { x: left, y: 11 }, fitEnd(node.name, "9px", room)),
           corner && s("text.corner", { x: right, y: -3 }, corner),
         ],
-    node.holds && opener(node, { x: right - 14, y: 0 }),
+    node.holds && opener(node.holds, { x: right - 14, y: 0 }),
     mark &&
       s(
         "g.mark",
@@ -57,9 +75,14 @@ export function nodeShape(node, box, side, paint) {
   );
 }
 
+/** @param {string} op */
 const brief = (op) => op.replace("Normalization", "Norm").replace("GlobalAverage", "GlobalAvg");
 
-function opener({ holds }, point) {
+/**
+ * @param {{ open: boolean, nodes: number }} holds
+ * @param {Point} point
+ */
+function opener(holds, point) {
   return s(
     "g.opener",
     { transform: at(point), "data-opener": holds.open ? "close" : "open" },
@@ -69,12 +92,18 @@ function opener({ holds }, point) {
   );
 }
 
+/**
+ * @param {OutlineEdge} edge
+ * @param {Line} line
+ * @param {Side} side
+ * @param {boolean} pairsAsNodes
+ */
 export function edgeShape(edge, line, side, pairsAsNodes) {
   const state = stateOn(edge, side) ?? (side === "after" && { badges: [] });
   if (!state) return null;
   const gone = side !== "before" && !edge.after;
   const lost = side !== "before" && !edge.after?.badges.length && edge.before?.badges.length;
-  const badges = lost ? edge.before.badges : state.badges;
+  const badges = lost ? defined(edge.before).badges : state.badges;
   const change = side !== "before" && edge.changed && (lost ? "removed" : "changed");
   const label = pairsAsNodes && !edge.stub ? pair : badge;
   const title = edge.gap
@@ -99,6 +128,10 @@ export function edgeShape(edge, line, side, pairsAsNodes) {
   );
 }
 
+/**
+ * @param {string} text
+ * @param {Point} point
+ */
 function badge(text, point) {
   const size = { width: Math.max(BADGE.width, 8 + 6 * text.length), height: BADGE.height };
   return s(
@@ -109,7 +142,12 @@ function badge(text, point) {
   );
 }
 
+/**
+ * @param {string} type
+ * @param {Point} point
+ */
 function pair(type, point) {
+  /** @type {(y: number, text: string) => SVGElement[]} */
   const operator = (y, text) => [
     s("rect", { ...centred({ width: PAIR.width, height: 17 }, 4), y: y - 8.5 }),
     s("text.middle", { y: y + 3.2 }, text),
@@ -123,13 +161,21 @@ function pair(type, point) {
   );
 }
 
-/** The short line that stands for the `index`th long edge into `box`. */
+/**
+ * The short line that stands for the `index`th long edge into `box`.
+ * @param {Box} box
+ * @param {number} index
+ */
 export function stubLine(box, index) {
   const end = { x: box.x + box.width / 2 - 8 - 14 * index, y: box.y - box.height / 2 };
   const start = { x: end.x + 10, y: end.y - 26 };
   return { points: [start, end], x: end.x + 6, y: end.y - 14 };
 }
 
+/**
+ * @param {Scope} scope
+ * @param {Box} box
+ */
 export function scopeShape(scope, box) {
   return s(
     "g.scope",
@@ -140,14 +186,17 @@ export function scopeShape(scope, box) {
   );
 }
 
+/** @param {Point[]} points */
 function curve([first, ...rest]) {
   const bends = rest.slice(0, -1).map((point, index) => {
     const next = rest[index + 1];
     return `Q${point.x} ${point.y} ${(point.x + next.x) / 2} ${(point.y + next.y) / 2}`;
   });
-  return `M${first.x} ${first.y}${bends.join("")}L${rest.at(-1).x} ${rest.at(-1).y}`;
+  const last = rest[rest.length - 1];
+  return `M${first.x} ${first.y}${bends.join("")}L${last.x} ${last.y}`;
 }
 
+/** @param {Point[]} points */
 function aim(points) {
   const [from, to] = points.slice(-2);
   return `${at(to)} rotate(${(Math.atan2(to.y - from.y, to.x - from.x) * 180) / Math.PI})`;

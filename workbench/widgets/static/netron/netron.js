@@ -2,19 +2,29 @@
 // files and each model over the widget's channel, so no port is opened.
 
 import { failure, segments, waiting } from "../core/controls.js";
+import { defined } from "../core/defined.js";
 import { h, live } from "../core/dom.js";
 import { computed, effect, onCleanup, signal } from "../core/signals.js";
 import { workerSource } from "../dagre.js";
 
+/** @import { Choices } from "../core/controls.js" */
+/** @import { Signal } from "../core/signals.js" */
+/** @import { Tab } from "../shell/selection.js" */
+/** @import { ToFrame } from "./frame.js" */
+
+/** @type {Choices} */
 const SIDES = [
   ["before", "Before"],
   ["after", "After"],
   ["runtime", "What the runtime runs"],
 ];
 
+/** @param {Tab} app */
 export function netronTab({ topic, ui }) {
   const side = signal("after");
-  const [started, trouble] = [signal(false), signal(null)];
+  const started = signal(false);
+  /** @type {Signal<string | null>} */
+  const trouble = signal(null);
   const netron = topic("netron", () => (started.value ? null : {}));
   const model = topic("model", () =>
     side.value === "runtime" ? { side: "runtime" } : { ...ui.comparison(), side: side.value },
@@ -27,18 +37,24 @@ export function netronTab({ topic, ui }) {
 
   // JupyterLab moves cells about in the document, and a frame that is moved loads afresh.
   const loads = signal(0);
-  frame.addEventListener("load", () => frame.srcdoc && (loads.value += 1));
+  frame.addEventListener("load", () => {
+    if (frame.srcdoc) loads.value += 1;
+  });
+  /** @param {ToFrame} message */
   const post = (message) => frame.contentWindow?.postMessage(message, "*");
   effect(() => {
     if (!netron.data.value || started.peek()) return;
     frame.srcdoc = netron.data.value.page;
     started.value = true;
   });
-  effect(() => loads.value && post({ netron: { ...netron.data.peek(), worker: workerSource } }));
+  effect(
+    () => loads.value && post({ netron: { ...defined(netron.data.peek()), worker: workerSource } }),
+  );
   effect(() => {
     if (!loads.value || !model.data.value) return;
     const [{ buffer, byteOffset, byteLength }] = model.buffers;
-    post({ model: new Uint8Array(buffer.slice(byteOffset, byteOffset + byteLength)) });
+    trouble.value = null; // which was with the model before
+    post({ model: new Uint8Array(buffer, byteOffset, byteLength).slice() });
   });
   // A frame that is hidden cannot scroll, so it is told again when its tab opens.
   effect(() => loads.value && ui.tab.value === "netron" && post({ node: ui.node.value }));
@@ -49,8 +65,10 @@ export function netronTab({ topic, ui }) {
   onCleanup(() => themes.disconnect());
   effect(() => loads.value && sendTheme());
 
-  const onMessage = ({ source, data }) =>
-    source === frame.contentWindow && (trouble.value = data.error);
+  /** @param {MessageEvent<{ error: string }>} message */
+  const onMessage = ({ source, data }) => {
+    if (source === frame.contentWindow) trouble.value = data.error;
+  };
   addEventListener("message", onMessage);
   onCleanup(() => removeEventListener("message", onMessage));
 

@@ -5,11 +5,16 @@ import { h } from "../core/dom.js";
 import { count } from "../core/format.js";
 import { signal } from "../core/signals.js";
 
+/** @import { Change, Changes, PassTally } from "../core/topics.js" */
+/** @import { App, Ui } from "./selection.js" */
+
 const PAGE = 100;
 
+/** @param {App} app */
 export function changes({ kernel, ui }) {
   const topic = kernel.topic("changes", ui.comparison);
   const limit = signal(PAGE);
+  /** @param {Changes} changes */
   const draw = ({ title, summary, rows, passes }) => [
     h("header", h("h3", title), h("p.faint", prose(summary))),
     h(
@@ -28,6 +33,10 @@ export function changes({ kernel, ui }) {
   return answer(topic, "Applying the passes…", draw, h("div.changes"));
 }
 
+/**
+ * @param {PassTally} pass
+ * @param {Ui} ui
+ */
 function passLine({ name, summary, changed, declined }, ui) {
   const tally = changed ? count(changed, "change") : `${declined} declined`;
   return h(
@@ -38,6 +47,10 @@ function passLine({ name, summary, changed, declined }, ui) {
   );
 }
 
+/**
+ * @param {Change} change
+ * @param {Ui} ui
+ */
 function changeLine({ node, action, reasons }, ui) {
   return h(
     "button.entry",
@@ -47,5 +60,6 @@ function changeLine({ node, action, reasons }, ui) {
   );
 }
 
+/** @param {string} action */
 export const actionTag = (action) =>
   h("span.tag", { "data-tone": action === "declined" ? "declined" : "changed" }, action);

@@ -1,15 +1,27 @@
 // The bar under the view: history, what is going on, and ways to take the result away.
 
 import { button, icon, iconButton } from "../core/controls.js";
+import { defined } from "../core/defined.js";
 import { h, live } from "../core/dom.js";
 import { computed, effect, signal } from "../core/signals.js";
 
-const SAVES = { model: "Save model", recipe: "Save recipe", report: "Report" };
+/** @import { Child } from "../core/elements.js" */
+/** @import { Kernel } from "../core/kernel.js" */
+/** @import { FileKind } from "../core/messages.js" */
+/** @import { Signal } from "../core/signals.js" */
+/** @import { App } from "./selection.js" */
 
-/** Without `editing`, there is no recipe: only a report to save. */
+/** @typedef {FileKind | "python"} Sheet */
+
+/**
+ * Without `editing`, there is no recipe: only a report to save.
+ * @param {App} app
+ */
 export function footer(app, { editing = true } = {}) {
   const { kernel } = app;
+  /** @type {Signal<Sheet | null>} */
   const sheet = signal(null);
+  /** @type {(name: Sheet, label: Child) => HTMLElement} */
   const opener = (name, label) =>
     button(label, () => (sheet.value = sheet.value === name ? null : name), {
       "aria-expanded": () => sheet.value === name,
@@ -28,25 +40,33 @@ export function footer(app, { editing = true } = {}) {
       "div.footer",
       editing && history(kernel),
       status(app),
-      editing && opener("python", [icon("code"), "Copy as Python"]),
-      (editing ? Object.keys(SAVES) : ["report"]).map((kind) => opener(kind, SAVES[kind])),
+      editing && [
+        opener("python", [icon("code"), "Copy as Python"]),
+        opener("model", "Save model"),
+        opener("recipe", "Save recipe"),
+      ],
+      opener("report", "Report"),
     ),
   );
 }
 
+/** @param {Kernel} kernel */
 function history(kernel) {
-  const state = () => kernel.state.value ?? {};
-  const pin = () => kernel.do("pin", { setting: state().setting });
+  const state = () => kernel.state.value;
+  const pin = () => kernel.do("pin", { setting: defined(state()).setting });
   return [
-    iconButton("undo", "Undo", () => kernel.change("undo"), { disabled: () => !state().undo }),
-    iconButton("redo", "Redo", () => kernel.change("redo"), { disabled: () => !state().redo }),
+    iconButton("undo", "Undo", () => kernel.change("undo", {}), { disabled: () => !state()?.undo }),
+    iconButton("redo", "Redo", () => kernel.change("redo", {}), { disabled: () => !state()?.redo }),
     iconButton("pin", "Pin this setting, to compare it under Trade-off", pin, {
-      "aria-pressed": () => state().pins?.includes(state().setting) ?? false,
+      "aria-pressed": () => state()?.pins?.some((each) => each === state()?.setting) ?? false,
     }),
   ];
 }
 
-/** One line on the work in hand, and on what was last done. */
+/**
+ * One line on the work in hand, and on what was last done.
+ * @param {App} app
+ */
 export function status({ kernel }) {
   return live(h("div.status", { role: "status" }), () => {
     if (kernel.ahead.value) return h("span.faint.late", "Waiting for the kernel…");
@@ -60,8 +80,9 @@ export function status({ kernel }) {
   });
 }
 
+/** @param {Kernel} kernel */
 function pythonSheet(kernel) {
-  const code = computed(() => kernel.state.value.python);
+  const code = computed(() => kernel.state.value?.python ?? "");
   const copied = signal("");
   effect(() => {
     // Browsers offer the clipboard only to pages from localhost or HTTPS.
@@ -78,21 +99,29 @@ function pythonSheet(kernel) {
   );
 }
 
+/**
+ * @param {Kernel} kernel
+ * @param {FileKind} kind
+ * @param {() => void} close
+ */
 function saveSheet(kernel, kind, close) {
-  const { files, folder } = kernel.state.peek();
+  const { files, folder } = defined(kernel.state.peek());
   kernel.notice.value = null;
   const path = h("input.grow", {
     type: "text",
     required: true,
-    value: files[kind],
+    value: defined(files)[kind],
     "aria-label": "File name",
     oninput: () => (kernel.notice.value = null),
   });
+  /** @param {boolean} replace */
   const save = (replace) => kernel.do("save", { kind, path: path.value, replace });
+  /** @param {Event} event */
   const onsubmit = (event) => {
     event.preventDefault();
     save(false);
   };
+  /** @param {MouseEvent} event */
   const once = (event) => event.detail > 1 && event.preventDefault();
   let opened = false;
   effect(() => {

@@ -3,32 +3,32 @@
 import { dimmed, icon, iconButton, select } from "../core/controls.js";
 import { h, live } from "../core/dom.js";
 import { count } from "../core/format.js";
-import { computed, signal } from "../core/signals.js";
+import { computed, computedJson, signal } from "../core/signals.js";
 import { LAST } from "./selection.js";
 import { verdict } from "./verdict.js";
 
-const FIGURES = {
-  accuracy: "Accuracy",
-  latency: "Latency",
-  size: "Size",
-  coverage: "Integer layers",
-};
+/** @import { Click } from "../core/controls.js" */
+/** @import { Kernel } from "../core/kernel.js" */
+/** @import { Headline } from "../core/topics.js" */
+/** @import { App } from "./selection.js" */
 
+/** @param {App} app */
 export function header(app) {
   const { kernel } = app;
-  const targets = computed(() => JSON.stringify(kernel.state.value?.targets ?? []));
+  const targets = computedJson(() => kernel.state.value?.targets ?? []);
   const target = {
     get value() {
-      return kernel.state.value?.target;
+      return kernel.state.value?.target ?? "";
     },
     set value(name) {
       kernel.change("set_target", { name });
     },
   };
+  /** @type {Click} */
   const fullScreen = ({ currentTarget }) =>
     document.fullscreenElement
       ? document.exitFullscreen()
-      : currentTarget.closest(".wb-root").requestFullscreen();
+      : currentTarget.closest(".wb-root")?.requestFullscreen();
   return [
     verdict(app),
     h(
@@ -39,21 +39,30 @@ export function header(app) {
           h("h3.clip", { title: () => kernel.state.value?.title }),
           () => kernel.state.value?.title,
         ),
-        live(h("div"), () => select("Target", JSON.parse(targets.value), target)),
+        live(h("div"), () => select("Target", targets.value, target)),
       ),
-      Object.entries(FIGURES).map(([name, title]) => figure(kernel, name, title)),
+      figure(kernel, "accuracy", "Accuracy"),
+      figure(kernel, "latency", "Latency"),
+      figure(kernel, "size", "Size"),
+      figure(kernel, "coverage", "Integer layers"),
       iconButton("expand", "Full screen", fullScreen),
     ),
     remarks(app),
   ];
 }
 
+/**
+ * @param {Kernel} kernel
+ * @param {"accuracy" | "latency" | "size" | "coverage"} name
+ * @param {string} title
+ */
 function figure(kernel, name, title) {
   const topic = kernel.topic(name);
   const draw = () => {
+    /** @type {Partial<Headline>} */
     const blank = { value: "–", detail: topic.error.value ?? "measuring…" };
     const { label = title, value, detail, help, bad, seen } = topic.data.value ?? blank;
-    const refining = topic.data.value && !topic.stale.value && !topic.final.value;
+    const refining = seen != null && !topic.stale.value && !topic.final.value;
     return [
       h("h4", label, refining && ` · ${seen} so far`),
       h("span.value", { "data-bad": bad, title: help }, value),
@@ -64,11 +73,13 @@ function figure(kernel, name, title) {
   return h("div.figure", live(dimmed(topic, content), draw));
 }
 
+/** @param {App} app */
 function remarks({ kernel, ui }) {
   const previous = computed(() => kernel.state.value?.previous);
   const args = () => (previous.value == null ? null : { against: previous.value });
   const change = kernel.topic("last_change", args);
   const warnings = kernel.topic("warnings");
+  const found = () => warnings.data.value ?? [];
   const listed = signal(false);
   const lastChange = () => {
     if (!kernel.state.value?.passes) return h("span.faint", "Both files are measured as they are.");
@@ -84,7 +95,7 @@ function remarks({ kernel, ui }) {
     );
   };
   const alert = () =>
-    warnings.data.value?.length > 0 &&
+    found().length > 0 &&
     h(
       "button.alert",
       {
@@ -94,14 +105,14 @@ function remarks({ kernel, ui }) {
         onclick: () => (listed.value = !listed.value),
       },
       icon("warning"),
-      count(warnings.data.value.length, "warning"),
+      count(found().length, "warning"),
     );
   const list = () =>
     listed.value &&
-    warnings.data.value?.length > 0 &&
+    found().length > 0 &&
     h(
       "ul.warnings",
-      warnings.data.value.map((text) => h("li", text)),
+      found().map((text) => h("li", text)),
     );
   return [live(h("div.remarks"), () => [lastChange(), alert()]), live(h("div"), list)];
 }

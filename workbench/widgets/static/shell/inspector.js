@@ -8,6 +8,16 @@ import { count, decibels, duration, number, percent } from "../core/format.js";
 import { computed } from "../core/signals.js";
 import { actionTag } from "./changes.js";
 
+/** @import { Choices } from "../core/controls.js" */
+/** @import { Child } from "../core/elements.js" */
+/** @import { Kernel, Topic } from "../core/kernel.js" */
+/** @import { Computed } from "../core/signals.js" */
+/** @import { Decision, KernelRow, LayerRow, NodeDetails, Quantizer, Values } from "../core/topics.js" */
+/** @import { App, Ui } from "./selection.js" */
+
+/** @typedef {[term: string, value: Child, help?: string]} Fact */
+
+/** @param {App} app */
 export function inspector(app, { alone = false } = {}) {
   const { kernel, ui } = app;
   const topic = kernel.topic("node", () => ({ name: ui.node.value }));
@@ -17,13 +27,14 @@ export function inspector(app, { alone = false } = {}) {
     return (
       all.find(({ tensor }) => tensor === ui.tensor.value) ??
       all.find(({ role }) => role === "output") ??
-      all[0]
+      all.at(0)
     );
   });
   const about = () =>
     quantizer.value && !topic.stale.value ? { tensor: quantizer.value.tensor } : null;
   const values = kernel.topic("values", about);
 
+  /** @param {NodeDetails} node */
   const draw = (node) => [
     h(
       "header",
@@ -74,22 +85,32 @@ export function inspector(app, { alone = false } = {}) {
   return answer(topic, "Applying the passes…", draw, h("div.inspector"));
 }
 
+/** @param {(Fact | null)[]} pairs */
 const facts = (pairs) =>
   h(
     "dl.facts",
     pairs
-      .filter(Boolean)
+      .filter((fact) => fact !== null)
       .map(([term, value, help]) => [h("dt", { title: help }, term), h("dd", value)]),
   );
 
+/**
+ * @param {Kernel} kernel
+ * @param {NodeDetails} node
+ */
 function keepFloat(kernel, { name, integer, keptFloat }) {
   if (!integer && !keptFloat) return null;
   const onclick = () => kernel.change("keep_float", { node: name, keep: !keptFloat });
   return button(keptFloat ? "Quantize again" : "Keep float", onclick, { "data-key": "keep float" });
 }
 
+/**
+ * @param {NodeDetails} node
+ * @param {KernelRow[]} rows
+ */
 function ran(node, rows) {
   const own = rows.filter((row) => row.node === node.name);
+  /** @param {KernelRow} row */
   const line = ({ kernel, integer, ms, reason }) => [
     h(
       "div.line",
@@ -120,6 +141,10 @@ function ran(node, rows) {
   ];
 }
 
+/**
+ * @param {NodeDetails} node
+ * @param {LayerRow[]} rows
+ */
 function error(node, rows) {
   const row = rows.find((row) => row.node === node.name);
   if (!row)
@@ -130,11 +155,16 @@ function error(node, rows) {
       ["its own", decibels(row.local_sqnr), "SQNR, were its input exact"],
       ["with all before", decibels(row.cumulative_sqnr), "SQNR against the float model"],
       ["clipped", percent(row.clipped)],
-      row.worst_channel != null && ["worst channel", String(row.worst_channel)],
+      row.worst_channel == null ? null : ["worst channel", String(row.worst_channel)],
     ]),
   ];
 }
 
+/**
+ * @param {Quantizer} quantizer
+ * @param {Computed<Quantizer | undefined>} chosen
+ * @param {Ui} ui
+ */
 function quantizerLine({ tensor, role, type, channels, step }, chosen, ui) {
   return h(
     "button.quantizer",
@@ -151,22 +181,43 @@ function quantizerLine({ tensor, role, type, channels, step }, chosen, ui) {
   );
 }
 
+/**
+ * @param {Kernel} kernel
+ * @param {NodeDetails} node
+ * @param {Quantizer} quantizer
+ * @param {Topic<Values>} values
+ */
 function details(kernel, node, quantizer, values) {
   const { tensor, step, zeroPoint, range, group, method, bits, channels } = quantizer;
-  const setter = (option, value, parse) => ({
-    get value() {
-      return String(value);
-    },
-    set value(text) {
-      kernel.change("set_range", { tensor, [option]: parse(text) });
-    },
-  });
-  const choices = (list) => list.map((choice) => [String(choice), String(choice)]);
+  /**
+   * @template {string | number} T
+   * @param {string} title
+   * @param {"method" | "bits"} option
+   * @param {T} current
+   * @param {T[]} all
+   */
+  const menu = (title, option, current, all) => {
+    const choice = {
+      get value() {
+        return String(current);
+      },
+      set value(text) {
+        kernel.change("set_range", { tensor, [option]: all.find((each) => `${each}` === text) });
+      },
+    };
+    /** @type {Choices} */
+    const choices = all.map((each) => [`${each}`, `${each}`]);
+    return select(title, choices, choice, { "data-key": option });
+  };
+  /** @param {Values} values */
   const plots = ({ distribution, channels }) => [
     distribution && histogram(distribution, 124),
     distribution?.range && h("p.legend", swatch("after", "in range"), swatch("clipped", "clipped")),
-    channels?.low.length > 1 && channelRanges("inspector channels", { after: channels }, 124),
-    channels?.outliers.length > 0 &&
+    channels &&
+      channels.low.length > 1 &&
+      channelRanges("inspector channels", { before: null, after: channels }, 124),
+    channels &&
+      channels.outliers.length > 0 &&
       h(
         "p.faint",
         `${count(channels.outliers.length, "outlier channel")}: ${channels.outliers.slice(0, 12).join(", ")}`,
@@ -180,22 +231,18 @@ function details(kernel, node, quantizer, values) {
       channels > 1
         ? ["steps", `${number(step[0])} to ${number(step[1])}`]
         : ["zero point", number(zeroPoint)],
-      group && ["scale of", h("span.clip", { title: group }, h("bdi", group))],
-      method && [
-        "range by",
-        select("Range method", choices(node.methods), setter("method", method, String), {
-          "data-key": "method",
-        }),
-      ],
-      method && [
-        "bits",
-        select("Bits", choices([8, 16]), setter("bits", bits, Number), { "data-key": "bits" }),
-      ],
+      group ? ["scale of", h("span.clip", { title: group }, h("bdi", group))] : null,
+      method ? ["range by", menu("Range method", "method", method, node.methods)] : null,
+      method ? ["bits", menu("Bits", "bits", bits, [8, 16])] : null,
     ]),
     answer(values, "Reading its values…", plots),
   );
 }
 
+/**
+ * @param {Decision} decision
+ * @param {Ui} ui
+ */
 function decision({ step, action, reason }, ui) {
   return h(
     "button.entry",

@@ -4,60 +4,92 @@ import { prose } from "../core/controls.js";
 import { h } from "../core/dom.js";
 import { words } from "../core/format.js";
 
-const CONTROLS = {
-  switch: ({ value }, set) =>
-    h("input", { type: "checkbox", checked: value, onchange: ({ target }) => set(target.checked) }),
-  choice: ({ value, choices }, set) =>
-    h(
-      "select",
-      { value: choices.indexOf(value), onchange: ({ target }) => set(choices[target.value]) },
-      choices.map((choice, index) => h("option", { value: index }, String(choice))),
-    ),
-  number: ({ value }, set) =>
-    h("input", {
-      type: "number",
-      step: "any",
-      value,
-      onchange: ({ target }) => set(target.value === "" ? null : target.valueAsNumber),
-    }),
-  text: ({ value }, set) =>
-    h("input", { type: "text", value, onchange: ({ target }) => set(target.value) }),
-  names: ({ value }, set) =>
-    h("textarea", {
-      rows: Math.min(5, value.length + 1),
-      wrap: "off",
-      placeholder: "one to a line",
-      value: value.join("\n"),
-      onchange: ({ target }) => set(lines(target.value)),
-    }),
-  table: ({ value, choices }, set) =>
-    h("textarea", {
-      rows: Math.min(5, Object.keys(value).length + 1),
-      wrap: "off",
-      placeholder: `name = ${choices[0]}`,
-      value: Object.entries(value)
-        .map((entry) => entry.join(" = "))
-        .join("\n"),
-      onchange: ({ target }) =>
-        set(Object.fromEntries(lines(target.value).map((line) => entry(line, choices)))),
-    }),
-};
+/** @import { Option, Scalar } from "../core/messages.js" */
 
-const lines = (text) =>
+/**
+ * @param {string} pass
+ * @param {Option[]} options
+ * @param {(option: string, value: Option["value"]) => void} edit
+ */
+export function optionControls(pass, options, edit) {
+  return options.map((option) => {
+    const control = controlFor(option, (value) => edit(option.name, value));
+    Object.assign(control.dataset, { key: `${pass} ${option.name}`, option: option.name });
+    return h("label.field", words(option.name), control, h("small", prose(option.help)));
+  });
+}
+
+/**
+ * @param {Option} option
+ * @param {(value: Option["value"]) => void} set
+ * @returns {HTMLElement}
+ */
+function controlFor({ kind, value, choices }, set) {
+  switch (kind) {
+    case "switch":
+      return h("input", {
+        type: "checkbox",
+        checked: value,
+        onchange: ({ currentTarget }) => set(currentTarget.checked),
+      });
+    case "choice":
+      return h(
+        "select",
+        {
+          value: choices.indexOf(value),
+          onchange: ({ currentTarget }) => set(choices[currentTarget.selectedIndex]),
+        },
+        choices.map((choice, index) => h("option", { value: index }, String(choice))),
+      );
+    case "number":
+      return h("input", {
+        type: "number",
+        step: "any",
+        value,
+        onchange: ({ currentTarget: field }) => set(field.value ? field.valueAsNumber : null),
+      });
+    case "text":
+      return h("input", {
+        type: "text",
+        value,
+        onchange: ({ currentTarget }) => set(currentTarget.value),
+      });
+    case "names":
+      return textArea(value, "one to a line", (text) => set(parseNames(text)));
+    case "table": {
+      const lines = Object.entries(value).map((entry) => entry.join(" = "));
+      return textArea(lines, `name = ${choices[0]}`, (text) => set(parseTable(text, choices)));
+    }
+  }
+}
+
+/** @type {(lines: string[], placeholder: string, set: (text: string) => void) => HTMLElement} */
+const textArea = (lines, placeholder, set) =>
+  h("textarea", {
+    rows: Math.min(5, lines.length + 1),
+    wrap: "off",
+    placeholder,
+    value: lines.join("\n"),
+    onchange: ({ currentTarget }) => set(currentTarget.value),
+  });
+
+/** @param {string} text */
+export const parseNames = (text) =>
   text
     .split("\n")
     .map((line) => line.trim())
     .filter(Boolean);
 
-function entry(line, choices) {
-  const [, name = line, text = ""] = line.match(/^(.*?)\s*=\s*([^=]*)$/) ?? [];
-  return [name, choices.find((choice) => String(choice) === text) ?? text];
-}
-
-export function optionControls(pass, options, edit) {
-  return options.map((option) => {
-    const control = CONTROLS[option.kind](option, (value) => edit(option.name, value));
-    Object.assign(control.dataset, { key: `${pass} ${option.name}`, option: option.name });
-    return h("label.field", words(option.name), control, h("small", prose(option.help)));
+/**
+ * Lines of `name = choice`. What is not a choice stays text, for the kernel to refuse.
+ * @param {string} text
+ * @param {Scalar[]} choices
+ * @returns {Record<string, Scalar>}
+ */
+export function parseTable(text, choices) {
+  const entries = parseNames(text).map((line) => {
+    const [, name = line, given = ""] = line.match(/^(.*?)\s*=\s*([^=]*)$/) ?? [];
+    return [name, choices.find((choice) => String(choice) === given) ?? given];
   });
+  return Object.fromEntries(entries);
 }

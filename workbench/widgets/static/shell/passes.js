@@ -1,32 +1,41 @@
 // A switch for every pass, with what it changed and its options.
 
 import { iconButton } from "../core/controls.js";
+import { defined } from "../core/defined.js";
 import { h, live } from "../core/dom.js";
 import { count } from "../core/format.js";
-import { computed, signal } from "../core/signals.js";
+import { computed, computedJson, signal } from "../core/signals.js";
 import { optionControls } from "./options.js";
 
+/** @import { On } from "../core/elements.js" */
+/** @import { Option, Pass } from "../core/messages.js" */
+/** @import { App } from "./selection.js" */
+
+/** @param {App} app */
 export function passes({ kernel, ui }) {
   const tallies = kernel.topic("tallies");
   // Between a click and the kernel's answer the switches stay as the user left them.
+  /** @type {Pass[]} */
   let settled = [];
-  const current = computed(() =>
-    kernel.ahead.value ? settled : (settled = kernel.state.value?.passes ?? []),
-  );
-  const names = computed(() =>
-    JSON.stringify(current.value.map(({ name, stage }) => [stage, name])),
-  );
+  const current = computed(() => {
+    if (!kernel.ahead.value) settled = kernel.state.value?.passes ?? [];
+    return settled;
+  });
+  const names = computedJson(() => current.value.map(({ name, stage }) => ({ name, stage })));
 
+  /** @param {string} name */
   const row = (name) => {
-    const pass = () => current.value.find((pass) => pass.name === name);
+    const pass = () => defined(current.value.find((pass) => pass.name === name));
     const expanded = signal(false);
-    const options = computed(() => JSON.stringify(pass().options));
-    const { summary, options: hasOptions } = current.peek().find((pass) => pass.name === name);
+    const options = computedJson(() => pass().options);
+    const { summary } = defined(current.peek().find((pass) => pass.name === name));
+    /** @param {On<Event, HTMLInputElement>} event */
     const onchange = (event) => {
-      kernel.change("switch", { name, on: event.target.checked });
+      kernel.change("switch", { name, on: event.currentTarget.checked });
       ui.step.value = name;
     };
-    const tally = () => (pass().enabled ? tallies.data.value?.[name] : null);
+    const tally = computed(() => (pass().enabled ? tallies.data.value?.[name] : null));
+    /** @type {(option: string, value: Option["value"]) => void} */
     const edit = (option, value) => {
       kernel.change("set_option", { name, option, value });
       ui.step.value = name;
@@ -47,7 +56,7 @@ export function passes({ kernel, ui }) {
           onchange,
         }),
         h("button.mono", { type: "button", title: summary, onclick: () => ui.show(name) }, name),
-        hasOptions.length > 0 &&
+        options.peek().length > 0 &&
           iconButton("options", `Options of ${name}`, () => (expanded.value = !expanded.value), {
             "aria-expanded": () => expanded.value,
             "data-edited": () => pass().options.some((option) => option.edited),
@@ -56,22 +65,20 @@ export function passes({ kernel, ui }) {
           h("span.tally", {
             "aria-busy": () => tallies.stale.value,
             title: () =>
-              tally() && `${count(tally().changed, "change")}, ${tally().declined} declined`,
+              tally.value &&
+              `${count(tally.value.changed, "change")}, ${tally.value.declined} declined`,
           }),
-          () => tally() && (tally().changed ? String(tally().changed) : "·"),
+          () => tally.value && String(tally.value.changed || "·"),
         ),
       ),
-      live(
-        h("div.options"),
-        () => expanded.value && optionControls(name, JSON.parse(options.value), edit),
-      ),
+      live(h("div.options"), () => expanded.value && optionControls(name, options.value, edit)),
     );
   };
 
   return live(h("div"), () =>
-    [...Map.groupBy(JSON.parse(names.value), ([stage]) => stage)].map(([stage, members]) => [
+    [...Map.groupBy(names.value, ({ stage }) => stage)].map(([stage, members]) => [
       h("h4", stage),
-      members.map(([, name]) => row(name)),
+      members.map(({ name }) => row(name)),
     ]),
   );
 }

@@ -1,8 +1,10 @@
 // Puts the parts together: the whole view, or one panel of it.
 
 import { failure, iconButton } from "../core/controls.js";
+import { defined } from "../core/defined.js";
 import { h, live } from "../core/dom.js";
-import { computed, effect, root, onCleanup, signal } from "../core/signals.js";
+import { neighbour } from "../core/order.js";
+import { computed, effect, onCleanup, root, signal } from "../core/signals.js";
 import { graphTab } from "../graph/graph.js";
 import { netronTab } from "../netron/netron.js";
 import { findingsTab } from "../tabs/findings.js";
@@ -16,7 +18,13 @@ import { inspector } from "./inspector.js";
 import { passes } from "./passes.js";
 import { stepper } from "./stepper.js";
 
-/** A `stepped` tab shows one step's before and after; the others show the finished model. */
+/** @import { Child, On } from "../core/elements.js" */
+/** @import { App, Tab, Ui } from "./selection.js" */
+
+/**
+ * A `stepped` tab shows one step's before and after; the others show the finished model.
+ * @type {Record<string, { title: string, draw: (app: Tab) => Child, stepped?: boolean }>}
+ */
 const TABS = {
   graph: { title: "Graph", draw: graphTab, stepped: true },
   scales: { title: "Scales", draw: scalesTab, stepped: true },
@@ -26,6 +34,7 @@ const TABS = {
   netron: { title: "Netron", draw: netronTab, stepped: true },
 };
 
+/** @type {Record<string, (app: App, banner: HTMLElement) => Child>} */
 const PANELS = {
   view: wholeView,
   passes: passesAlone,
@@ -34,6 +43,10 @@ const PANELS = {
   recording,
 };
 
+/**
+ * @param {string} panel A key of `PANELS` or of `TABS`.
+ * @param {App} app
+ */
 export function shell(panel, app) {
   const { kernel, ui } = app;
   if (panel in TABS) ui.tab.value = panel;
@@ -55,6 +68,10 @@ export function shell(panel, app) {
   );
 }
 
+/**
+ * @param {App} app
+ * @param {HTMLElement} banner
+ */
 function wholeView(app, banner) {
   const railShown = signal(true);
   const toggleRail = iconButton(
@@ -78,26 +95,40 @@ function wholeView(app, banner) {
   ];
 }
 
+/**
+ * @param {App} app
+ * @param {HTMLElement} banner
+ */
 function tabAlone(app, banner) {
   const title = h("b.label", TABS[app.ui.tab.peek()].title);
   return [banner, h("div.main", h("div.bar", title, status(app), stepperFor(app)), workspace(app))];
 }
 
+/**
+ * @param {App} app
+ * @param {HTMLElement} banner
+ */
 function passesAlone(app, banner) {
   const rail = h("nav.rail", { "aria-label": "Passes" }, passes(app));
   return [header(app), banner, h("div.columns", rail, h("aside.side", changes(app))), footer(app)];
 }
 
+/**
+ * @param {App} app
+ * @param {HTMLElement} banner
+ */
 function inspectorAlone(app, banner) {
   return [banner, h("aside.side", inspector(app, { alone: true }))];
 }
 
+/** @param {App} app */
 function comparison(app) {
   app.ui.tab.value = "layers";
   const bar = h("div.bar", tabList(app.ui, ["layers", "findings"]));
   return [header(app), h("div.main", bar, tabPages(app)), footer(app, { editing: false })];
 }
 
+/** @param {App} app */
 function recording(app) {
   const bar = h("div.bar", h("b.label", "Before and after"), stepperFor(app));
   return h(
@@ -111,18 +142,24 @@ function recording(app) {
   );
 }
 
+/** @param {App} app */
 function stepperFor(app) {
   return h("div.push", { hidden: () => !TABS[app.ui.tab.value].stepped }, stepper(app));
 }
 
+/**
+ * @param {Ui} ui
+ * @param {string[]} names
+ */
 function tabList(ui, names) {
-  const onkeydown = ({ key, currentTarget }) => {
+  /** @param {KeyboardEvent} event */
+  const onkeydown = ({ key }) => {
     const by = { ArrowLeft: -1, ArrowRight: 1 }[key];
     if (!by) return;
-    const index = (names.indexOf(ui.tab.value) + by + names.length) % names.length;
-    ui.tab.value = names[index];
-    currentTarget.children[index].focus();
+    ui.tab.value = defined(neighbour(names, ui.tab.value, by));
+    tabs[names.indexOf(ui.tab.value)].focus();
   };
+  /** @param {string} name */
   const tab = (name) =>
     h(
       "button.tab",
@@ -135,19 +172,25 @@ function tabList(ui, names) {
       },
       TABS[name].title,
     );
-  return h("div.tabs", { role: "tablist", onkeydown }, names.map(tab));
+  const tabs = names.map(tab);
+  return h("div.tabs", { role: "tablist", onkeydown }, tabs);
 }
 
+/** @param {App} app */
 function tabPages(app) {
   const { ui } = app;
   const pages = h("div.pages");
+  /** @type {Map<string, () => void>} */
   const disposers = new Map();
-  onCleanup(() => disposers.forEach((dispose) => dispose()));
+  onCleanup(() => {
+    for (const dispose of disposers.values()) dispose();
+  });
   // A tab is built when first opened and then kept, but asks the kernel for nothing while hidden.
   effect(() => {
     const name = ui.tab.value;
     if (disposers.has(name)) return;
     const open = () => ui.tab.value === name;
+    /** @type {Tab["topic"]} */
     const topic = (subject, args = () => ({})) =>
       app.kernel.topic(subject, () => (open() ? args() : null));
     const attributes = { role: "tabpanel", "data-tab": name, hidden: () => !open() };
@@ -157,18 +200,27 @@ function tabPages(app) {
   return pages;
 }
 
-/** The open tab, and beside it the selected node or else the step's changes. */
+/**
+ * The open tab, and beside it the selected node or else the step's changes.
+ * @param {App} app
+ */
 function workspace(app) {
   const { ui } = app;
-  const beside = computed(() => (ui.node.value ? inspector : ui.tab.value === "graph" && changes));
+  const beside = computed(() =>
+    ui.node.value ? inspector : ui.tab.value === "graph" ? changes : null,
+  );
   const side = h("aside.side", { hidden: () => !beside.value });
   return h(
     "div.columns",
     tabPages(app),
-    live(side, () => beside.value && beside.value(app)),
+    live(side, () => beside.value?.(app)),
   );
 }
 
+/**
+ * @param {On<KeyboardEvent>} event
+ * @param {App} app
+ */
 function shortcut(event, { kernel, ui }) {
   event.stopPropagation(); // or JupyterLab cancels Enter in every field, and so submits no form
   const command = (event.ctrlKey || event.metaKey) && event.key.toLowerCase();
@@ -178,12 +230,15 @@ function shortcut(event, { kernel, ui }) {
   if (event.key === "Escape") ui.node.value = null;
   if (command === "z" && kernel.state.peek()?.passes) {
     event.preventDefault();
-    kernel.change(event.shiftKey ? "redo" : "undo");
+    kernel.change(event.shiftKey ? "redo" : "undo", {});
   }
 }
 
-/** Let the notebook have a key, as if it had been pressed just outside the view. */
+/**
+ * Let the notebook have a key, as if it had been pressed just outside the view.
+ * @param {On<KeyboardEvent>} event
+ */
 function handOn(event) {
-  const outside = event.currentTarget.parentElement;
+  const outside = defined(event.currentTarget.parentElement);
   if (!outside.dispatchEvent(new KeyboardEvent(event.type, event))) event.preventDefault();
 }

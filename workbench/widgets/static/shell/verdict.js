@@ -4,15 +4,21 @@ import { dimmed, icon } from "../core/controls.js";
 import { h, live } from "../core/dom.js";
 import { signal } from "../core/signals.js";
 
+/** @import { OutputRow } from "../core/topics.js" */
+/** @import { App } from "./selection.js" */
+
+/** @param {App} app */
 export function verdict({ kernel }) {
   const [accuracy, latency] = [kernel.topic("accuracy"), kernel.topic("latency")];
   const open = signal(false);
   const current = () => {
     const error = accuracy.error.value;
-    return error ? { status: "unknown", reasons: [error] } : accuracy.data.value?.verdict;
+    return error
+      ? { status: "unknown", reasons: [error], outputs: [] }
+      : accuracy.data.value?.verdict;
   };
   const line = () => {
-    const { status, reasons } = current() ?? {};
+    const { status, reasons = [] } = current() ?? {};
     if (!status) return h("span.faint", "The verdict follows when every sample is measured…");
     const speed = latency.final.value && !latency.stale.value && latency.data.value?.speed;
     return h(
@@ -47,7 +53,9 @@ export function verdict({ kernel }) {
   );
 }
 
+/** @param {OutputRow[]} outputs */
 function table(outputs) {
+  /** @type {(tag: "th" | "td", cells: string[]) => HTMLElement} */
   const row = (tag, cells) =>
     h(
       "tr",

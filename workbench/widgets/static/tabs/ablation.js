@@ -4,26 +4,36 @@ import { answer, button } from "../core/controls.js";
 import { h, live } from "../core/dom.js";
 import { signal } from "../core/signals.js";
 
+/** @import { Signal } from "../core/signals.js" */
+/** @import { Ablation, AblationRow, Worth } from "../core/topics.js" */
+/** @import { Tab } from "../shell/selection.js" */
+
+/** @param {Tab} app */
 export function ablation({ kernel, topic, ui }) {
   // It runs the model once for each pass, so it is measured only for a setting where it is asked for.
+  /** @type {Signal<number | null>} */
   const askedFor = signal(null);
   const asked = () => askedFor.value !== null && askedFor.value === kernel.state.value?.setting;
   const worth = topic("ablation", () => (asked() ? {} : null));
-  const ask = () => (askedFor.value = kernel.state.value.setting);
+  const ask = () => (askedFor.value = kernel.state.value?.setting ?? null);
 
+  /** @param {Ablation} ablation */
   const draw = ({ columns, rows, idle }) => {
     const largest = columns.map((_, index) =>
       Math.max(...rows.map(({ cells }) => Math.abs(cells[index].gain ?? 0))),
     );
+    /** @type {(worth: Worth, index: number) => HTMLElement[]} */
     const cell = ({ gain, text, clear }, index) => {
       const share = (50 * Math.abs(gain ?? 0)) / (largest[index] || 1);
-      const style = `left: ${gain < 0 ? 50 - share : 50}%; width: ${share}%`;
-      const tone = !clear ? "before" : gain < 0 ? "warning" : "after";
+      const worse = (gain ?? 0) < 0;
+      const style = `left: ${worse ? 50 - share : 50}%; width: ${share}%`;
+      const tone = !clear ? "before" : worse ? "warning" : "after";
       return [
         h("td.gauge", h("i", { style, "data-tone": tone })),
         h("td.faint", { "data-numeric": true }, text),
       ];
     };
+    /** @param {AblationRow} row */
     const line = ({ name, enabled, cells, title }) =>
       h(
         "tr",

@@ -4,20 +4,27 @@ import { answer, button, empty } from "../core/controls.js";
 import { h } from "../core/dom.js";
 import { tail } from "../core/format.js";
 
+/** @import { Finding } from "../core/topics.js" */
+/** @import { Tab } from "../shell/selection.js" */
+
 const NAMED = 6;
 
+/** @param {Tab} app */
 export function findingsTab({ kernel, topic, ui }) {
   const findings = topic("findings");
+  /** @param {string} node */
   const chip = (node) =>
     button(tail(node, 34), () => ui.choose({ node }), {
       title: node,
       "data-node": node,
       "aria-pressed": () => ui.node.value === node,
     });
+  /** @param {string | null} node */
   const inGraph = (node) => {
     if (node) ui.choose({ node });
     ui.tab.value = "graph";
   };
+  /** @param {Finding} finding */
   const card = ({ cause, kind, severity, nodes, evidence, advice, fix, change, verdict }) =>
     h(
       "article.finding",
@@ -53,10 +60,11 @@ export function findingsTab({ kernel, topic, ui }) {
         nodes.length > 0 &&
           ui.whole &&
           button("Show in the graph", () =>
-            inGraph(nodes.includes(ui.node.value) ? null : nodes[0]),
+            inGraph(nodes.includes(ui.node.value ?? "") ? null : nodes[0]),
           ),
       ),
     );
+  /** @param {Finding[]} rows */
   const draw = (rows) =>
     rows.length
       ? rows.map(card)

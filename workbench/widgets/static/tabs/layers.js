@@ -1,60 +1,85 @@
 // The Layers tab: error along the network, as a chart and a table, and the samples that moved most.
 
-import { chart, columnsAxis, columnTargets, polyline } from "../charts/chart.js";
+import { chart, columnTargets, polyline } from "../charts/chart.js";
+import { columnsAxis } from "../charts/scale.js";
 import { answer, empty, segments, swatch } from "../core/controls.js";
 import { h, live, s } from "../core/dom.js";
 import { decibels, duration, fixed, percent } from "../core/format.js";
 import { signal } from "../core/signals.js";
 import { table } from "../core/table.js";
 
+/** @import { Choosing } from "../charts/chart.js" */
+/** @import { Child } from "../core/elements.js" */
+/** @import { Sort } from "../core/order.js" */
+/** @import { Signal } from "../core/signals.js" */
+/** @import { Column } from "../core/table.js" */
+/** @import { KernelRow, LayerRow, Sample } from "../core/topics.js" */
+/** @import { Tab } from "../shell/selection.js" */
+
 const CEILING = 80; // dB; an exact tensor would flatten every other on the chart
+
+/** @param {string | undefined} text */
 const name = (text) => h("div.clip", h("bdi", text));
 
+/** @type {Column<LayerRow>[]} */
 const ERROR_COLUMNS = [
-  { key: "tensor", title: "Tensor", format: name },
+  { key: "tensor", title: "Tensor", format: (row) => name(row.tensor) },
   {
     key: "local_sqnr",
     title: "Own, dB",
     help: "SQNR, were its input exact",
-    format: (value) => fixed(value),
+    format: (row) => fixed(row.local_sqnr),
     numeric: true,
   },
   {
     key: "cumulative_sqnr",
     title: "So far, dB",
     help: "SQNR against the float model",
-    format: (value) => fixed(value),
+    format: (row) => fixed(row.cumulative_sqnr),
     numeric: true,
   },
-  { key: "counterpart", title: "In the other file", format: name },
-  { key: "clipped", title: "Clipped", format: percent, numeric: true },
+  { key: "counterpart", title: "In the other file", format: (row) => name(row.counterpart) },
+  { key: "clipped", title: "Clipped", format: (row) => percent(row.clipped), numeric: true },
   {
     key: "worst_channel",
     title: "Worst channel",
-    format: (value) => fixed(value, 0),
+    format: (row) => fixed(row.worst_channel, 0),
     numeric: true,
   },
 ];
+
+/** @type {Column<KernelRow>[]} */
 const KERNEL_COLUMNS = [
-  { key: "node", title: "Node", format: name },
+  { key: "node", title: "Node", format: (row) => name(row.node) },
   { key: "kernel", title: "Kernel" },
   {
     key: "integer",
     title: "Ran in",
-    format: (integer) =>
+    format: ({ integer }) =>
       h("span.tag", { "data-tone": integer ? "integer" : "float" }, integer ? "integer" : "float"),
   },
-  { key: "ms", title: "Time", format: duration, numeric: true },
+  { key: "ms", title: "Time", format: (row) => duration(row.ms), numeric: true },
   { key: "reason", title: "Why float" },
 ];
 
+/** @param {Tab} app */
 export function layersTab({ topic, ui }) {
   const shown = signal("layers");
   const layers = topic("layers");
-  const whenShown = (subject) => topic(subject, () => (shown.value === subject ? {} : null));
-  const [kernels, samples] = [whenShown("kernels"), whenShown("samples")];
+  /** @param {string} name */
+  const whenShown = (name) => () => (shown.value === name ? {} : null);
+  const kernels = topic("kernels", whenShown("kernels"));
+  const samples = topic("samples", whenShown("samples"));
+  /** @type {Choosing<{ node: string }>} */
   const selection = { choose: ui.choose, chosen: (row) => row.node === ui.node.value };
+  /** @type {Record<string, Signal<Sort>>} */
   const sorts = { layers: signal(null), kernels: signal(null) };
+  /**
+   * @template {LayerRow | KernelRow} Row
+   * @param {string} name
+   * @param {Column<Row>[]} columns
+   * @returns {(data: { rows: Row[] }) => Child}
+   */
   const tableOf =
     (name, columns) =>
     ({ rows }) =>
@@ -67,6 +92,7 @@ export function layersTab({ topic, ui }) {
             ...selection,
           })
         : empty("Nothing was measured here.");
+  /** @type {Record<string, () => Child>} */
   const lower = {
     layers: () =>
       answer(layers, "Measuring each layer…", tableOf("layers", ERROR_COLUMNS), h("div.fill")),
@@ -97,24 +123,35 @@ export function layersTab({ topic, ui }) {
   ];
 }
 
+/**
+ * @param {LayerRow[]} rows
+ * @param {Choosing<LayerRow>} selection
+ */
 function errorChart(rows, selection) {
   if (!rows.length) return empty("Nothing is quantized, so there is no error to trace.");
+  /** @param {number | null} value */
   const capped = (value) => (value == null ? null : Math.min(value, CEILING));
   const over = [0, ...rows.flatMap((row) => [capped(row.local_sqnr), capped(row.cumulative_sqnr)])];
   const axes = {
     x: columnsAxis(rows.length, "in the order of the graph"),
     y: { over, title: "SQNR, dB" },
   };
+  /** @param {number} index */
   const describe = (index) => {
     const { tensor, local_sqnr, cumulative_sqnr } = rows[Math.round(index)];
     return `${tensor}\nits own: ${decibels(local_sqnr)}\nso far: ${decibels(cumulative_sqnr)}`;
   };
   const plot = chart({ name: "layers", height: 170, describe, ...axes }, (x, y, area) => {
+    /** @param {"local_sqnr" | "cumulative_sqnr"} key */
     const points = (key) =>
-      rows.map((row, index) => (row[key] == null ? null : [x(index), y(capped(row[key]))]));
-    const dot = ([cx, cy]) => s("circle", { cx, cy, r: rows.length > 150 ? 1.5 : 2.5 });
+      rows
+        .map((row) => capped(row[key]))
+        .map((value, index) => (value === null ? null : [x(index), y(value)]));
+    /** @param {number[] | null} at */
+    const dot = (at) =>
+      at && s("circle", { cx: at[0], cy: at[1], r: rows.length > 150 ? 1.5 : 2.5 });
     return [
-      s("g.box", { "data-tone": "before" }, points("local_sqnr").filter(Boolean).map(dot)),
+      s("g.box", { "data-tone": "before" }, points("local_sqnr").map(dot)),
       s("path.trace", { "data-tone": "after", d: polyline(points("cumulative_sqnr")) }),
       columnTargets(rows, x, area, selection),
     ];
@@ -131,8 +168,10 @@ function errorChart(rows, selection) {
   );
 }
 
+/** @param {Sample[]} samples */
 function gallery(samples) {
   if (!samples.length) return empty("No sample's output changed.");
+  /** @param {Sample} sample */
   const card = ({ title, picture, wave, facts }) =>
     h(
       "figure.sample",
@@ -144,7 +183,10 @@ function gallery(samples) {
   return h("div.gallery", samples.map(card));
 }
 
-/** A run of values between −1 and 1. */
+/**
+ * A run of values between −1 and 1.
+ * @param {number[]} values
+ */
 function waveform(values) {
   return s(
     "svg",

@@ -1,45 +1,52 @@
 // The Scales tab: every quantizer's steps at a glance, and one tensor's channels.
 
 import { channelLevels, channelRanges } from "../charts/channels.js";
-import { chart, columnsAxis, columnTargets } from "../charts/chart.js";
+import { chart, columnTargets } from "../charts/chart.js";
+import { columnsAxis } from "../charts/scale.js";
 import { answer, empty, iconButton, swatch } from "../core/controls.js";
+import { defined } from "../core/defined.js";
 import { h, live, s } from "../core/dom.js";
 import { count, number } from "../core/format.js";
+import { neighbour } from "../core/order.js";
 import { computed } from "../core/signals.js";
 
-const KINDS = { weights: "Weights", activations: "Activations" };
+/** @import { Choosing } from "../charts/chart.js" */
+/** @import { Channels, Scales, Sides, TensorSteps } from "../core/topics.js" */
+/** @import { Tab } from "../shell/selection.js" */
 
+const KINDS = /** @type {const} */ (["weights", "activations"]);
+const TITLES = { weights: "Weights", activations: "Activations" };
+
+/** @param {Tab} app */
 export function scalesTab({ topic, ui }) {
   const scales = topic("scales", ui.comparison);
-  const rows = computed(() =>
-    Object.keys(KINDS).flatMap((kind) => scales.data.value?.[kind] ?? []),
-  );
+  const rows = computed(() => KINDS.flatMap((kind) => scales.data.value?.[kind] ?? []));
   const chosen = computed(
     () =>
       rows.value.find(({ tensor }) => tensor === ui.tensor.value) ??
       rows.value.find(({ node }) => node === ui.node.value) ??
       rows.value.find(({ changed }) => changed) ??
-      rows.value[0],
+      rows.value.at(0),
   );
   const channels = topic("channels", () =>
     chosen.value && !scales.stale.value
       ? { ...ui.comparison(), tensor: chosen.value.tensor }
       : null,
   );
+  /** @type {Choosing<TensorSteps>} */
   const targets = {
     choose: ui.choose,
     chosen: (row) => row.tensor === chosen.value?.tensor,
   };
-  const move = (by) =>
-    ui.choose(rows.value.at((rows.value.indexOf(chosen.value) + by) % rows.value.length));
+  /** @param {number} by */
+  const move = (by) => ui.choose(defined(neighbour(rows.value, chosen.value, by)));
 
+  /** @param {Scales} data */
   const draw = (data) => {
     if (!rows.value.length) return empty("Nothing is quantized yet at this step.");
     return [
       summary(data, rows.value),
-      Object.keys(KINDS).map(
-        (kind) => data[kind].length > 0 && overview(kind, data[kind], data.depth, targets),
-      ),
+      KINDS.map((kind) => data[kind].length > 0 && overview(kind, data[kind], data.depth, targets)),
       h(
         "div.group",
         iconButton("previous", "Previous tensor", () => move(-1), {
@@ -58,6 +65,10 @@ export function scalesTab({ topic, ui }) {
   return answer(scales, "Preparing the model and calibrating…", draw, h("div.sheets"));
 }
 
+/**
+ * @param {Scales} scales
+ * @param {TensorSteps[]} rows
+ */
 function summary({ overall, labels }, rows) {
   if (overall)
     return h("p", `${count(rows.length, "tensor")} quantized. Click one to see its channels.`);
@@ -74,7 +85,9 @@ function summary({ overall, labels }, rows) {
   );
 }
 
+/** @param {TensorSteps} row */
 function stepsInWords({ node, tensor, before, after, changed }) {
+  /** @param {number[] | null} side */
   const steps = (side) =>
     !side
       ? "float"
@@ -87,16 +100,27 @@ function stepsInWords({ node, tensor, before, after, changed }) {
   return `${node}\n${tensor}\n${sides}`;
 }
 
+/**
+ * @param {keyof typeof TITLES} kind
+ * @param {TensorSteps[]} rows
+ * @param {number} depth
+ * @param {Choosing<TensorSteps>} targets
+ */
 function overview(kind, rows, depth, targets) {
-  const sides = rows.flatMap(({ before, after }) => [before, after].filter(Boolean));
+  const sides = rows.flatMap(({ before, after }) =>
+    [before, after].filter((side) => side !== null),
+  );
   const medians = sides.map((steps) => steps[2]).sort((a, b) => a - b);
+  /** @param {number} step */
   const inSight = (step) => Math.max(step, depth * medians[medians.length >> 1]);
   const over = sides.flat().map(inSight);
   const axes = { x: columnsAxis(rows.length), y: { over, log: true, title: "step" } };
+  /** @param {number} index */
   const describe = (index) => stepsInWords(rows[Math.round(index)]);
   const frame = { name: kind, height: 124, margin: { bottom: 20 }, describe, ...axes };
   const plot = chart(frame, (x, y, area) => {
     const width = Math.min(8, Math.max(1.5, 0.36 * (x(0.5) - x(-0.5))));
+    /** @type {(tone: string, at: number, steps: number[]) => SVGElement} */
     const box = (tone, at, [least, lower, , upper, greatest]) =>
       s(
         "g.box",
@@ -108,6 +132,10 @@ function overview(kind, rows, depth, targets) {
               s("path", { d: `M${at} ${y(lower) + 0.5}V${y(upper) - 0.5}`, "stroke-width": width }),
             ],
       );
+    /**
+     * @param {TensorSteps} row
+     * @param {number} index
+     */
     const marks = ({ before, after, changed }, index) => {
       const shift = changed && before && after ? 0.6 * width : 0;
       return [
@@ -123,12 +151,14 @@ function overview(kind, rows, depth, targets) {
   const note = spread
     ? "in graph order, by channel: least, middle half, greatest"
     : "in graph order, one step for each tensor";
-  return h("figure", h("figcaption", h("b", KINDS[kind]), h("span.faint", note)), plot);
+  return h("figure", h("figcaption", h("b", TITLES[kind]), h("span.faint", note)), plot);
 }
 
+/** @param {Sides<Channels>} sides */
 function detail({ before, after }) {
-  if (!before && !after) return empty("Calibration saw no values of this tensor.");
-  const { outliers, levels, low, high } = after ?? before;
+  const side = after ?? before;
+  if (!side) return empty("Calibration saw no values of this tensor.");
+  const { outliers, levels, low, high } = side;
   if (low.length === 1) {
     const used = levels ? `, on ${count(levels[0], "level")}` : "";
     return h("p.faint", `Its one channel spans ${number(low[0])} to ${number(high[0])}${used}.`);
@@ -136,6 +166,7 @@ function detail({ before, after }) {
   const named = outliers.length
     ? `outliers ▼ ${outliers.slice(0, 8).join(", ")}${outliers.length > 8 ? ", …" : ""}`
     : "no outlier channel";
+  /** @type {(title: string, note: string, plot: HTMLElement) => HTMLElement} */
   const card = (title, note, plot) =>
     h("figure", h("figcaption", h("b", title), h("span.faint", note)), plot);
   return h(

@@ -2,15 +2,24 @@
 
 import { chart, polyline } from "../charts/chart.js";
 import { answer, empty, iconButton, swatch } from "../core/controls.js";
+import { defined } from "../core/defined.js";
 import { h, live, s } from "../core/dom.js";
 import { fixed, number } from "../core/format.js";
-import { computed, signal } from "../core/signals.js";
+import { computed, computedJson, signal } from "../core/signals.js";
 import { table } from "../core/table.js";
 import { ablation } from "./ablation.js";
 import { tuner } from "./tuner.js";
 
+/** @import { Axis } from "../charts/scale.js" */
+/** @import { Kernel } from "../core/kernel.js" */
+/** @import { Sort } from "../core/order.js" */
+/** @import { Signal } from "../core/signals.js" */
+/** @import { Topics, Trial, Trials } from "../core/topics.js" */
+/** @import { Tab } from "../shell/selection.js" */
+
 const LETTERS = ["A", "B"];
 
+/** @param {Tab} app */
 export function tradeOffTab(app) {
   const { kernel, topic } = app;
   const measured = computed(() => kernel.state.value?.measured);
@@ -23,15 +32,14 @@ export function tradeOffTab(app) {
     swatch("before", "beaten"),
     swatch("changed", "current"),
   );
+  /** @type {Signal<Sort>} */
   const sort = signal(null);
-  const plot = live(h("div.trials"), () =>
-    trials.data.value?.rows.length
-      ? [
-          live(h("div"), () => scatter(kernel, trials.data.value)),
-          list(kernel, trials.data.value, sort),
-        ]
-      : empty(trials.error.value ?? "Each setting appears here once it is measured."),
-  );
+  const plot = live(h("div.trials"), () => {
+    const data = trials.data.value;
+    return data && "metric" in data && data.rows.length
+      ? [live(h("div"), () => scatter(kernel, data)), list(kernel, data, sort)]
+      : empty(trials.error.value ?? "Each setting appears here once it is measured.");
+  });
   return h(
     "div.sheets",
     h(
@@ -49,29 +57,40 @@ export function tradeOffTab(app) {
   );
 }
 
+/**
+ * @param {Kernel} kernel
+ * @param {Trials} trials
+ * @param {Signal<Sort>} sort
+ */
 function list(kernel, { rows, metric }, sort) {
   return table({
     name: "trials",
     rows: rows.map((row) => ({ ...row, value: row.y[1], speed: row.x[1] })),
     columns: [
       { key: "name", title: "Setting" },
-      { key: "value", title: metric, format: (value) => number(value, 4), numeric: true },
-      { key: "speed", title: "Speed", format: (value) => `${fixed(value, 2)}×`, numeric: true },
+      { key: "value", title: metric, format: ({ value }) => number(value, 4), numeric: true },
+      { key: "speed", title: "Speed", format: ({ speed }) => `${fixed(speed, 2)}×`, numeric: true },
     ],
     sort,
-    chosen: (row) => row.setting === kernel.state.value.setting,
+    chosen: (row) => row.setting === kernel.state.value?.setting,
     choose: ({ setting }) => kernel.change("restore", { setting }),
   });
 }
 
+/**
+ * @param {Kernel} kernel
+ * @param {Trials} trials
+ */
 function scatter(kernel, { rows, metric, reference, prepared }) {
-  const { setting, pins } = kernel.state.value;
+  const { setting, pins = [] } = defined(kernel.state.value);
+  /** @type {Axis} */
   const x = {
     over: [1, prepared, ...rows.flatMap((row) => row.x)],
     title: "speed against the float model",
     pad: 0.1,
     format: (value) => `${number(value)}×`,
   };
+  /** @type {Axis} */
   const y = {
     over: [reference, ...rows.flatMap((row) => row.y)],
     title: metric,
@@ -80,6 +99,7 @@ function scatter(kernel, { rows, metric, reference, prepared }) {
   };
   return chart({ name: "trials", height: 230, x, y }, (x, y, area) => {
     const front = rows.filter((row) => row.pareto).sort((a, b) => a.x[1] - b.x[1]);
+    /** @param {Trial} row */
     const point = (row) => {
       const [cx, cy] = [x(row.x[1]), y(row.y[1])];
       const restore = () => kernel.change("restore", { setting: row.setting });
@@ -113,15 +133,18 @@ function scatter(kernel, { rows, metric, reference, prepared }) {
         "data-tone": "after",
         d: polyline(front.map((row) => [x(row.x[1]), y(row.y[1])])),
       }),
-      rows.toSorted((a, b) => (a.setting === setting) - (b.setting === setting)).map(point),
+      rows
+        .toSorted((a, b) => Number(a.setting === setting) - Number(b.setting === setting))
+        .map(point),
     ];
   });
 }
 
+/** @param {Tab} app */
 function pinned({ kernel, topic }) {
-  const pins = computed(() => JSON.stringify(kernel.state.value?.pins ?? []));
-  const settings = () => JSON.parse(pins.value);
-  const comparison = topic("pinned", () => (settings().length ? { pins: settings() } : null));
+  const pins = computedJson(() => kernel.state.value?.pins ?? []);
+  const comparison = topic("pinned", () => (pins.value.length ? { pins: pins.value } : null));
+  /** @type {(setting: number, index: number) => HTMLElement} */
   const heading = (setting, index) =>
     h(
       "th",
@@ -139,10 +162,11 @@ function pinned({ kernel, topic }) {
         iconButton("close", `Unpin ${LETTERS[index]}`, () => kernel.do("pin", { setting })),
       ),
     );
+  /** @param {Topics["pinned"]["data"]} comparison */
   const draw = ({ rows, verdict }) => [
     h(
       "table.compare",
-      h("tr", h("th"), settings().map(heading)),
+      h("tr", h("th"), pins.value.map(heading)),
       rows.map(([label, ...cells]) =>
         h(
           "tr",
@@ -159,7 +183,7 @@ function pinned({ kernel, topic }) {
   ];
   return live(h("figure"), () => [
     h("figcaption", h("b", "Pinned settings")),
-    settings().length
+    pins.value.length
       ? answer(comparison, "Measuring…", draw)
       : h("p.faint", "Pin two settings with the pin under the view to compare them here."),
   ]);

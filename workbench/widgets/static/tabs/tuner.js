@@ -4,8 +4,17 @@ import { button } from "../core/controls.js";
 import { h, live } from "../core/dom.js";
 import { computed } from "../core/signals.js";
 
+/** @import { Topic } from "../core/kernel.js" */
+/** @import { NoTrials, Trials } from "../core/topics.js" */
+/** @import { App } from "../shell/selection.js" */
+
+/**
+ * @param {App} app
+ * @param {Topic<Trials | NoTrials>} trials
+ */
 export function tuner({ kernel }, trials) {
   const running = computed(() => kernel.state.value?.tuning);
+  /** @type {(label: string, value: number) => HTMLInputElement} */
   const field = (label, value) =>
     h("input.number", {
       type: "number",
@@ -34,11 +43,12 @@ export function tuner({ kernel }, trials) {
       value: () => ({ min_sqnr: decibels.valueAsNumber }),
     },
   };
-  const budget = computed(() => budgets[trials.data.value?.budget]);
+  const budget = computed(() => trials.data.value?.budget && budgets[trials.data.value.budget]);
+  /** @param {Event} event */
   const onsubmit = (event) => {
     event.preventDefault();
     kernel.notice.value = null;
-    kernel.do("tune", { ...budget.value.value(), time_limit: seconds.valueAsNumber });
+    kernel.do("tune", { ...budget.value?.value(), time_limit: seconds.valueAsNumber });
   };
   return live(h("form.tuner", { onsubmit, hidden: () => !budget.value }), () => [
     h("b", "Tune"),
@@ -48,7 +58,7 @@ export function tuner({ kernel }, trials) {
     seconds,
     "s",
     running.value
-      ? button("Stop and keep the best", () => kernel.do("stop_tuning"), { "data-key": "tune" })
+      ? button("Stop and keep the best", () => kernel.do("stop_tuning", {}), { "data-key": "tune" })
       : h("button.button.primary", { "data-key": "tune" }, "Start"),
   ]);
 }

@@ -1,0 +1,216 @@
+// What each function in `workbench/widgets/topics` takes and gives. NaN arrives as null, and
+// infinity as 1e300.
+
+import type { NoArgs } from "./messages.js";
+
+export interface Topics {
+  graph: { args: Comparison; data: Diff };
+  changes: { args: Comparison; data: Changes };
+  tallies: { args: NoArgs; data: Partial<Record<string, Tally>> };
+  node: { args: { name: string | null }; data: NodeDetails };
+  values: { args: { tensor: string }; data: Values };
+  scales: { args: Comparison; data: Scales };
+  channels: { args: Comparison & { tensor: string }; data: Sides<Channels> };
+  accuracy: { args: NoArgs; data: Headline & { verdict?: Verdict } };
+  latency: { args: NoArgs; data: Headline & { speed: string | null } };
+  size: { args: NoArgs; data: Headline };
+  coverage: { args: NoArgs; data: Headline };
+  last_change: { args: { against: number }; data: string };
+  warnings: { args: NoArgs; data: string[] };
+  kernels: { args: NoArgs; data: { rows: KernelRow[] } };
+  node_kernels: { args: NoArgs; data: { rows: NodeTime[] } };
+  layers: { args: NoArgs; data: { rows: LayerRow[] } };
+  samples: { args: NoArgs; data: Sample[] };
+  findings: { args: NoArgs; data: Finding[] };
+  trials: { args: { measured?: number }; data: Trials | NoTrials };
+  pinned: { args: { pins: number[] }; data: { rows: string[][]; verdict: string | null } };
+  ablation: { args: NoArgs; data: Ablation };
+  netron: { args: NoArgs; data: NetronFiles };
+  /** The model itself is the answer's buffer. */
+  model: { args: Partial<Comparison> & { side: string }; data: { caption: string } };
+}
+
+/** `against` is the earlier setting, if the step is the last change. */
+export type Comparison = { step: string; against: number | null };
+export type Sides<T> = { before: T | null; after: T | null };
+export type Labels = { before: string; after: string };
+
+// diff.py and graph_diff.py
+
+export interface Diff {
+  subject: string;
+  labels: Labels;
+  nodes: DiffNode[];
+  edges: DiffEdge[];
+  scopes: Scope[];
+}
+
+export interface DiffNode extends Sides<NodeState> {
+  name: string;
+  /** The path of the subgraph that holds it, which is empty for the main graph. */
+  scope: string;
+  /** The tensor, if this is an input or an output. */
+  port?: string;
+  layer?: boolean;
+  shape?: boolean;
+  change: "added" | "removed" | "changed" | null;
+  declined: boolean;
+  reasons: string[];
+}
+
+export type NodeState = { op: string; integer?: boolean; weight?: string | null };
+
+export interface DiffEdge extends Sides<EdgeState> {
+  from: string;
+  to: string;
+  tensor: string;
+  changed: boolean;
+}
+
+export type EdgeState = { badges: { type: string; detail: string }[] };
+export type Scope = { path: string; owner: string; parent: string };
+export type Tally = { changed: number; declined: number };
+export type Change = { node: string; action: string; reasons: string[] };
+export type PassTally = Tally & { name: string; summary: string };
+export type Changes = { title: string; summary: string; rows: Change[]; passes?: PassTally[] };
+
+// inspector.py
+
+export interface NodeDetails {
+  name: string;
+  title: string;
+  quantizers: Quantizer[];
+  methods: string[];
+  decisions: Decision[];
+  op?: string;
+  form?: string;
+  integer?: boolean;
+  keptFloat?: boolean;
+  absent?: string;
+}
+
+export type Decision = { step: string; action: string; reason: string };
+
+export interface Quantizer {
+  tensor: string;
+  role: string;
+  type: string;
+  bits: number;
+  channels: number;
+  step: [least: number, greatest: number];
+  zeroPoint: number;
+  range: [low: number, high: number];
+  group: string | null;
+  method: string | null;
+}
+
+export type Values = { distribution: Distribution | null; channels: Channels | null };
+
+export interface Distribution {
+  low: number[];
+  high: number[];
+  count: number[];
+  range: [low: number, high: number] | null;
+}
+
+// scales.py
+
+export interface Scales {
+  labels: Labels;
+  overall: boolean;
+  /** Steps are drawn down to this share of the median. */
+  depth: number;
+  weights: TensorSteps[];
+  activations: TensorSteps[];
+}
+
+/** Each side has the least step, the three quartiles and the greatest. */
+export type TensorSteps = Sides<number[]> & { tensor: string; node: string; changed: boolean };
+
+export interface Channels {
+  low: number[];
+  high: number[];
+  levels: number[] | null;
+  outliers: number[];
+}
+
+// measurements.py and samples.py
+
+export interface Headline {
+  label: string;
+  value: string;
+  detail: string;
+  help: string;
+  bad: boolean;
+  /** How much of the work an estimate rests on. */
+  seen?: number | string | null;
+}
+
+export type Verdict = { status: string; reasons: string[]; outputs: OutputRow[] };
+export type OutputRow = Record<"name" | "kind" | "reason" | "figure" | "sqnr", string>;
+export type NodeTime = { node: string; integer: boolean; ms: number };
+export type KernelRow = NodeTime & { kernel: string; reason: string };
+
+export type LayerRow = {
+  tensor: string;
+  node: string;
+  local_sqnr: number | null;
+  cumulative_sqnr: number | null;
+  clipped?: number | null;
+  worst_channel?: number | null;
+  /** Only of two compared files. */
+  counterpart?: string;
+};
+
+export interface Sample {
+  title: string;
+  picture: string | null;
+  wave: number[] | null;
+  facts: string[];
+}
+
+// findings.py
+
+export interface Finding {
+  cause: string;
+  kind: string;
+  severity: string;
+  nodes: string[];
+  evidence: string;
+  advice: string;
+  change: string | null;
+  verdict: string | null;
+  /** The setting that has the fix. */
+  fix?: number | null;
+}
+
+// tradeoff.py
+
+export type Interval = [low: number, value: number, high: number];
+
+export interface Trial {
+  setting: number;
+  x: Interval;
+  y: Interval;
+  pareto: boolean;
+  name: string;
+  title: string;
+}
+
+export interface Trials {
+  rows: Trial[];
+  metric: string;
+  reference: number | null;
+  prepared: number;
+  budget: "points" | "metric" | "sqnr";
+}
+
+export type NoTrials = { rows: []; budget?: undefined };
+
+export type Worth = { gain: number | null; text: string; clear: boolean };
+export type AblationRow = { name: string; enabled: boolean; cells: Worth[]; title: string };
+export type Ablation = { columns: string[]; rows: AblationRow[]; idle: string[] };
+
+// netron.py
+
+export type NetronFiles = { page: string; modules: Record<string, string>; metadata: string };
