@@ -46,8 +46,11 @@ def test_each_tab_works_and_shows_names_as_text(notebook):
     expect(drawing.locator(".node.select")).to_contain_text("Add")
     netron.get_by_role("button", name="What the runtime runs").click()
     expect(drawing).to_contain_text("QLinearAdd")
+    drawing.evaluate("() => parent.postMessage({ error: 'Unreadable' }, '*')")
+    expect(netron.get_by_role("alert")).to_have_text("Unreadable")
     netron.get_by_role("button", name="Before").click()
     expect(drawing).not_to_contain_text("QLinearAdd")
+    expect(netron.get_by_role("alert")).to_have_count(0)
 
     open_tab(view, "Findings")
     settle(view)

@@ -2,7 +2,7 @@
 // from. Each becomes a blob, with its relative imports pointed at the blobs of the others.
 
 // Only at the start of a line, or it would follow the imports of types, which are in comments.
-const IMPORT = /^((?:import|export) [^;"]*\bfrom )"(\.\.?\/[^"]+)"/gm;
+const IMPORT = /^((?:import|export) [\w\s$*,{}]*\bfrom )"(\.\.?\/[^"]+)"/gm;
 
 /**
  * @param {Record<string, string>} sources Each module's text, by its path.

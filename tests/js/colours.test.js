@@ -1,0 +1,56 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { signal } from "#static/core/signals.js";
+import { colours } from "#static/graph/colours.js";
+import { connected, settled } from "./support.js";
+
+const [INTEGER, FLOAT] = [{ integer: true }, { integer: false }];
+
+async function colouring(name, topic, rows) {
+  const line = connected();
+  const { paint } = colours(line.kernel.topic.bind(line.kernel), signal(name));
+  await settled();
+  if (topic) await line.answer(topic, { rows });
+  return {
+    ...line,
+    paint: (node, state = INTEGER, side = "after") => paint.value(node, state, side),
+  };
+}
+
+test("planned precision asks the kernel for nothing", async () => {
+  const { paint, sent } = await colouring("plan");
+  assert.deepEqual([paint("a").tone, paint("a", FLOAT).tone], ["integer", "float"]);
+  assert.deepEqual(sent("watch"), []);
+});
+
+test("real precision warns of float against the plan, on the after side alone", async () => {
+  const { paint } = await colouring("kernel", "node_kernels", [{ node: "a", integer: false }]);
+  assert.equal(paint("a").tone, "warning");
+  assert.equal(paint("a", FLOAT).tone, "float");
+  assert.equal(paint("a", INTEGER, "before").tone, "integer");
+  assert.equal(paint("fused").tone, "unknown");
+});
+
+test("error runs from cold at 45 dB to hot at 10 dB", async () => {
+  const rows = [1e300, 45, 38, -3].map((db, node) => ({ node, cumulative_sqnr: db }));
+  const { paint } = await colouring("error", "layers", rows);
+  assert.deepEqual(
+    rows.map(({ node }) => paint(node).heat),
+    [0, 0, 0.2, 1],
+  );
+  assert.deepEqual(
+    rows.map(({ node }) => paint(node).note),
+    [null, "45 dB", "38 dB", "−3 dB"],
+  );
+});
+
+test("time is a share of the slowest node's, and is not kept for another setting", async () => {
+  const rows = [
+    { node: "a", ms: 0.5 },
+    { node: "b", ms: 2 },
+  ];
+  const { paint, state } = await colouring("time", "node_kernels", rows);
+  assert.deepEqual(paint("a"), { tone: "heat", heat: 0.25, note: "500 µs" });
+  await state({ setting: 1 });
+  assert.equal(paint("a").tone, "unknown");
+});
