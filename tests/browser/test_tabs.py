@@ -7,6 +7,10 @@ from playwright.sync_api import expect
 from tests.browser.notebook import open_tab, settle, switch
 from tests.widgets.networks import MARKUP
 
+#: Plays the message that the frame sends when it cannot draw a model.
+NETRON_FAILS = """({ contentWindow: source }) =>
+    dispatchEvent(new MessageEvent("message", { source, data: { error: "Unreadable" } }))"""
+
 
 def test_each_tab_works_and_shows_names_as_text(notebook):
     notebook.open(notebook.bench("with_markup(residual())"))
@@ -46,7 +50,7 @@ def test_each_tab_works_and_shows_names_as_text(notebook):
     expect(drawing.locator(".node.select")).to_contain_text("Add")
     netron.get_by_role("button", name="What the runtime runs").click()
     expect(drawing).to_contain_text("QLinearAdd")
-    drawing.evaluate("() => parent.postMessage({ error: 'Unreadable' }, '*')")
+    netron.locator("iframe").evaluate(NETRON_FAILS)
     expect(netron.get_by_role("alert")).to_have_text("Unreadable")
     netron.get_by_role("button", name="Before").click()
     expect(drawing).not_to_contain_text("QLinearAdd")
@@ -85,6 +89,30 @@ def test_settings_are_pinned_restored_ablated_and_tuned(notebook):
     tab.get_by_label("Time limit").press("Enter")
     expect(view.locator(".wb-status")).to_contain_text("Tuning ended")
     assert notebook.value("bench.run().accuracy.worst_sqnr") >= 45
+
+
+def test_each_kind_of_control_edits_its_option(notebook):
+    notebook.open(notebook.bench("residual()"))
+    view = notebook.show(0)
+    change = view.locator(".wb-remarks b")
+    view.get_by_label("Options of activation_ranges").click()
+    view.locator("[data-option=method]").select_option(label="entropy")
+    expect(change).to_have_text("activation_ranges method = entropy")
+    for option, typed, taken in [("percentile", "99.5", "99.5"), ("methods", "x=mse", "x: mse")]:
+        view.locator(f"[data-option={option}]").fill(typed)
+        view.locator(f"[data-option={option}]").blur()
+        expect(change).to_contain_text(f"{option} = {taken}")
+    view.get_by_label("Options of elementwise_qdq").click()
+    view.locator("[data-option=gates]").click()
+    expect(change).to_have_text("elementwise_qdq gates = False")
+
+    view.get_by_label("Find a node").fill("stem")
+    view.get_by_label("Find a node").press("Enter")
+    view.get_by_label("Bits", exact=True).select_option("16")
+    expect(change).to_contain_text("activation_ranges wide = ")
+
+    view.get_by_role("tab", name="Graph").press("ArrowRight")
+    expect(view.get_by_role("tab", name="Scales", selected=True)).to_be_focused()
 
 
 def test_a_search_is_watched_and_stopped(notebook):
