@@ -5,6 +5,8 @@ from typing import Literal
 
 import pandas as pd
 
+from workbench.graph.graph import Graph
+from workbench.io.downgrade import in_own_opset
 from workbench.io.load import ModelFile
 from workbench.measure.accuracy import Accuracy
 from workbench.measure.baseline import Baseline
@@ -57,6 +59,7 @@ class Project:
     searches: dict[Recipe, Search] = field(default_factory=dict, init=False)
     #: The results of the latest recipes, with their measurements.
     results: Memo = field(default_factory=lambda: Memo(48), init=False)
+    _written: Memo = field(default_factory=lambda: Memo(3), init=False)
     _recent: Memo = field(default_factory=lambda: Memo(8), init=False)
 
     @property
@@ -65,6 +68,10 @@ class Project:
 
     def snapshot(self, plan: Plan, target: Target) -> Snapshot:
         return Snapshot(plan, target, self.pipeline, self._recent)
+
+    def written(self, graph: Graph) -> Graph:
+        """Return a float graph in its file's opset: the same object, so that it is opened once."""
+        return self._written(graph, lambda: in_own_opset(graph).finish().pruned())
 
     def calibrated_on(self, samples: Samples) -> "Project":
         """Return a project that is like this one but for its calibration data."""

@@ -49,7 +49,8 @@ class Quantization(Measurement):
 
     @property
     def prepared(self) -> Graph | None:
-        return None if self.plan.graph.quantized else self.plan.graph
+        """The float model after the prepare passes, as its file would be written."""
+        return None if self.plan.graph.quantized else self.project.written(self.plan.graph)
 
     @property
     def on_calibration_data(self) -> bool:

@@ -16,6 +16,7 @@ from workbench.formats.integer import INT8, UINT8
 from workbench.graph.builder import Builder
 from workbench.graph.graph import Array, Graph, Node
 from workbench.graph.layer import Layer
+from workbench.lowering.emitter import emit
 from workbench.plan.numbers import Numbers
 from workbench.runtime.session import Session
 from workbench.targets.x86 import LIMIT, unsigned_zero
@@ -78,8 +79,9 @@ def risky_pairs(numbers: Numbers, layer: Layer, largest_inputs: Array) -> Pairs 
     return Pairs(picked(codes) * live, picked(columns), int(risky.sum()), float(reach.max()))
 
 
-def saturating(lowered: Graph, numbers: Numbers, pairs: Mapping[str, Pairs]) -> Graph:
-    """Return a lowered graph in which these layers saturate. Run it without optimizations."""
+def saturating(numbers: Numbers, pairs: Mapping[str, Pairs]) -> Graph:
+    """Return a plan's graph in which these layers saturate. Run it without optimizations."""
+    lowered = emit(numbers).graph
     build = _Saturating(lowered, "emulated")
     for node in lowered.nodes:
         if node.name in pairs:

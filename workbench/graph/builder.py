@@ -1,5 +1,6 @@
 """Writing the nodes of a new graph, one after another."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -23,9 +24,13 @@ class Builder:
         self.nodes: list[Node] = []
         self.constants, self.scopes = dict(graph.constants), dict(graph.scopes)
         self.types = dict(graph.types)
+        #: For each new node, the name of the graph's node for which it was made.
+        self.origins: dict[str, str] = {}
+        self.origin = ""
 
     def append(self, node: Node) -> None:
         self.nodes.append(node)
+        self.origins[node.name] = self.origin
 
     def add(
         self, op: str, *operands: Operand, name: str = "", output: str = "", **values: Any
@@ -56,3 +61,16 @@ class Builder:
             constants=self.constants,
             types=self.types,
         )
+
+
+#: Writes what is to stand in a node's place.
+Edit = Callable[[Builder, Node], None]
+
+
+def edited(graph: Graph, edits: Mapping[str, Edit], label: str = "added") -> Builder:
+    """Return a builder that has a graph's nodes, with those of these names replaced."""
+    build = Builder(graph, label)
+    for node in graph.nodes:
+        build.origin, build.scope = node.name, node.scope
+        edits.get(node.name, Builder.append)(build, node)
+    return build

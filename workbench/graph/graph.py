@@ -13,6 +13,7 @@ import onnx
 from numpy.typing import NDArray
 from onnx import helper
 
+from workbench.graph.derivation import Derivation
 from workbench.graph.operators import SHAPE_READERS, is_quantized
 from workbench.memo import cached_property
 
@@ -77,6 +78,11 @@ class Scope:
     parent: str = ""
 
 
+class Versions(NamedTuple):
+    opset: int
+    ir: int
+
+
 class Names:
     """Hands out names that are not yet taken."""
 
@@ -109,6 +115,10 @@ class Graph:
     #: For each node and tensor that a prepare pass took away, what does its work now, or "".
     node_heirs: Mapping[str, str] = field(default_factory=dict)
     tensor_heirs: Mapping[str, str] = field(default_factory=dict)
+    #: Those of the user's file, if loading has raised them.
+    own_versions: Versions | None = None
+    #: How that file stores the constants that have been folded or widened.
+    derivations: Mapping[str, Derivation] = field(default_factory=dict)
 
     @property
     def inputs(self) -> tuple[str, ...]:

@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import onnx
@@ -12,7 +12,7 @@ from google.protobuf.message import DecodeError
 
 from workbench.errors import WorkbenchError
 from workbench.files import StrPath, located
-from workbench.graph.graph import Array, Graph
+from workbench.graph.graph import Array, Graph, Versions
 from workbench.io import opsets, paddle
 from workbench.io.float16 import widened
 from workbench.io.inference import with_inferred_types, with_runtime_types
@@ -49,6 +49,7 @@ class ModelFile:
     #: Every file that the model is stored in.
     files: tuple[Path, ...]
     _file_hash: str | None
+    _ir_version: int
     _skeleton: onnx.ModelProto = field(repr=False)
     _weights: Mapping[str, Array] = field(repr=False)
 
@@ -63,7 +64,7 @@ class ModelFile:
 
     @cached_property
     def normalized(self) -> Graph:
-        """The model in a recent opset, with its types inferred, computing in float32."""
+        """The model in the passes' opset, with its types inferred, computing in float32."""
         with _reading(self.path):
             graph = read(opsets.converted(self._skeleton), self._weights).pruned()
             _check_inputs(graph)
@@ -74,7 +75,9 @@ class ModelFile:
                     f"Raising the model's opset would change its input {name!r}. "
                     "Export it with a later opset."
                 )
-        return widened(opsets.mended(typed, opsets.opset_of(self._skeleton)))
+        own = opsets.opset_of(self._skeleton)
+        graph = widened(opsets.mended(typed, own))
+        return replace(graph, own_versions=Versions(own or 0, self._ir_version))
 
 
 def load(model: Model | ModelFile) -> ModelFile:
@@ -90,7 +93,9 @@ def load(model: Model | ModelFile) -> ModelFile:
         graph = read(skeleton, weights).pruned()
     if proto.ir_version >= 4:  # such an input has a default, which a runtime may not fold
         graph.header.graph.input.extend(v for v in proto.graph.input if v.name in graph.constants)
-    return ModelFile(graph, path, (*files, *external), file_hash, skeleton, weights)
+    return ModelFile(
+        graph, path, (*files, *external), file_hash, proto.ir_version, skeleton, weights
+    )
 
 
 def _path_of(model: object) -> Path | None:

@@ -13,7 +13,7 @@ from workbench.graph.builder import Builder
 from workbench.graph.graph import Graph, Node, attributes
 from workbench.io.inference import with_inferred_types
 
-#: Opset 21 brings 16-bit Q/DQ. The others are for operators that cannot be converted that far.
+#: Passes work in opset 21, which has 16-bit Q/DQ, unless an operator cannot be converted that far.
 OPSETS = (21, 17, 13)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from workbench.formats.grid import Grid
 from workbench.graph.builder import Builder
-from workbench.graph.graph import Array, Graph, Node
+from workbench.graph.graph import Array, Graph
 
 
 class QdqBuilder(Builder):
@@ -15,15 +15,8 @@ class QdqBuilder(Builder):
 
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph)
-        #: For each node, the name of the float node that it was made for.
-        self.origins: dict[str, str] = {}
-        self.origin = ""
         self._made: dict[object, str] = {}
         self._parameters: dict[tuple[Grid, str], tuple[str, str]] = {}
-
-    def append(self, node: Node) -> None:
-        super().append(node)
-        self.origins[node.name] = self.origin
 
     @contextmanager
     def inside(self, scope: str) -> Iterator[None]:

@@ -1,14 +1,12 @@
 """A plan, written out as a graph that runs."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
-from workbench.graph.graph import Array, Graph, Node
-from workbench.lowering.builder import QdqBuilder
-
-#: Writes what is to stand in a node's place.
-Edit = Callable[[QdqBuilder, Node], None]
+from workbench.graph.builder import Builder, Edit, edited
+from workbench.graph.graph import Array, Graph
+from workbench.io.downgrade import in_own_opset
 
 
 class Counterpart(NamedTuple):
@@ -30,13 +28,11 @@ class Lowered:
 
     def edited(self, edits: Mapping[str, Edit]) -> Self:
         """Return it with the nodes of these names replaced."""
-        if not edits:
-            return self
-        build = QdqBuilder(self.graph)
-        for node in self.graph.nodes:
-            build.origin, build.scope = self.origins[node.name], node.scope
-            edits.get(node.name, QdqBuilder.append)(build, node)
-        return replace(self, graph=build.finish().pruned(), origins=build.origins)
+        return self._rebuilt(edited(self.graph, edits)) if edits else self
+
+    def in_own_opset(self) -> Self:
+        """Return it as its file is written."""
+        return self._rebuilt(in_own_opset(self.graph))
 
     def bypassed(self, equal: Mapping[str, str]) -> Self:
         """Return it with the readers of some tensors taking others, which have the same values."""
@@ -49,3 +45,7 @@ class Lowered:
             for tensor, twin in self.counterparts.items()
         }
         return replace(self, graph=graph, counterparts=counterparts)
+
+    def _rebuilt(self, build: Builder) -> Self:
+        origins = {name: self.origins[origin] for name, origin in build.origins.items()}
+        return replace(self, graph=build.finish().pruned(), origins=origins)

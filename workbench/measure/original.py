@@ -18,6 +18,7 @@ from workbench.errors import WorkbenchError
 from workbench.graph.graph import Graph
 from workbench.graph.operators import SELECTIONS
 from workbench.io import paddle
+from workbench.io.downgrade import in_own_opset
 from workbench.io.load import ModelFile
 from workbench.measure.baseline import reference, typed
 from workbench.measure.intervals import decibels
@@ -34,7 +35,7 @@ _FEEDS = 3
 #: In dB, what is left of the same computation: in float32, in float16, and with rounding to codes
 #: in two runtimes, where each value that falls on the other side of a half moves many more.
 _FLOAT32, _FLOAT16, _CODES = 40, 20, 10
-_RAISING = "Raising its opset"
+_RAISING, _WRITING = "Raising its opset", "Writing it in its own opset"
 
 
 class Checkpoint(NamedTuple):
@@ -108,18 +109,19 @@ class Original:
         last = checkpoints[-1].graph
         if self._expected is None or last in self._checked:
             return
-        if not self._agree([self._expected], self._run(last, 1)):
+        written = in_own_opset(last).finish().pruned()
+        if not self._agree([self._expected], self._run(written, 1)):
             if not self._agree([self._expected], self._run(self.graph, 1)):
                 raise _changed("Reading it", "Pass it through onnx.inliner or an optimizer first.")
-            for before, after in pairwise(checkpoints):
+            for before, after in pairwise([*checkpoints, Checkpoint(written, _WRITING)]):
                 if after.exact and after.graph is not before.graph:
                     self._check_change(before.graph, after)
         self._checked.add(last)
 
     def _check_change(self, before: Graph, after: Checkpoint) -> None:
         if (expected := self._run(before)) and not self._agree(expected, self._run(after.graph)):
-            if after.cause == _RAISING:
-                raise _changed(_RAISING, "Export it with opset 21, in float32.")
+            if after.cause in (_RAISING, _WRITING):
+                raise _changed(after.cause, "Export it with opset 21, in float32.")
             raise _changed(f"The pass {after.cause}", "Switch that pass off.")
 
     def _run(self, graph: Graph, count: int = _FEEDS) -> list[Outputs]:

@@ -50,7 +50,7 @@ class Target(ABC):
 
     def lower(self, numbers: Numbers) -> Lowered:
         """Write out a plan that was made with this target's table."""
-        return self.legalize(emit(numbers), numbers.plan)
+        return self.legalize(emit(numbers), numbers.plan).in_own_opset()
 
     def legalize(self, lowered: Lowered, plan: Plan) -> Lowered:
         """Rewrite a lowered graph, with the same values, so that it runs here as planned."""

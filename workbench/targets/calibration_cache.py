@@ -29,7 +29,11 @@ def save(plan: Plan, statistics: Statistics, cache: Path, model: Path) -> None:
         node: Adjustment(changes.input_factors, changes.output_factor)
         for node, changes in plan.adjustments.items()
     }
-    graph = emit(Numbers(Plan(plan.graph, plan.table, adjustments=factors), statistics)).graph
+    graph = (
+        emit(Numbers(Plan(plan.graph, plan.table, adjustments=factors), statistics))
+        .in_own_opset()
+        .graph
+    )
     steps = dict(_result_steps(plan, statistics, graph))
     steps |= _planned_steps(Numbers(plan, statistics), graph)
     if not steps:

@@ -2,10 +2,9 @@
 
 from dataclasses import replace
 
+from workbench.graph.builder import Builder, Edit
 from workbench.graph.graph import Node
 from workbench.graph.operators import MOVES
-from workbench.lowering.builder import QdqBuilder
-from workbench.lowering.lowered import Edit
 from workbench.plan.form import INTEGER
 from workbench.plan.plan import Plan
 from workbench.plan.quantizer import IMPORTER
@@ -16,14 +15,14 @@ def float_fences(plan: Plan) -> dict[str, Edit]:
     return {node.name: fence_after for node in plan.graph.nodes if _would_fuse(plan, node)}
 
 
-def fence_after(build: QdqBuilder, node: Node) -> None:
+def fence_after(build: Builder, node: Node) -> None:
     fence = build.names.fresh(f"{node.name}/stays_float")
     build.append(replace(node, outputs=(fence,)))
     build.append(Node(fence, "Sum", (fence,), node.outputs, node.scope))
 
 
-def fence_before(build: QdqBuilder, node: Node) -> None:
-    fence = build.once("Sum", node.inputs[0], name=f"{node.name}/apart")
+def fence_before(build: Builder, node: Node) -> None:
+    fence = build.add("Sum", node.inputs[0], name=f"{node.name}/apart")
     build.append(replace(node, inputs=(fence, *node.inputs[1:])))
 
 

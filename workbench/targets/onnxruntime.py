@@ -13,10 +13,10 @@ import onnx
 
 from workbench.files import temporary_folder
 from workbench.formats.integer import INT32, UINT8
+from workbench.graph.builder import Builder
 from workbench.graph.graph import Graph, Node
 from workbench.graph.layer import Layer
 from workbench.graph.operators import CLAMPS, ELEMENTWISE, GATED, MOVES, POOLS
-from workbench.lowering.builder import QdqBuilder
 from workbench.lowering.gate import GATE
 from workbench.lowering.gated import GATE_AND_MUL
 from workbench.lowering.lowered import Lowered
@@ -131,7 +131,7 @@ def _would_merge(plan: Plan, node: Node) -> bool:
     return not all(pair and pair.factor == plan.carried_factor(node.output) for pair in after)
 
 
-def _as_sum(build: QdqBuilder, add: Node) -> None:
+def _as_sum(build: Builder, add: Node) -> None:
     build.append(replace(add, op="Sum"))
 
 

@@ -55,9 +55,7 @@ def saturation(experiment: Experiment) -> Iterator[Suspect]:
 def emulated(experiment: Experiment, result: Quantization) -> Accuracy:
     """Measure a result as a CPU that saturates would run it."""
     snapshot = result.snapshot
-    return experiment.measure(
-        literal(saturating(snapshot.lowered.graph, snapshot.numbers, _risks(experiment, result)))
-    )
+    return experiment.measure(literal(saturating(snapshot.numbers, _risks(experiment, result))))
 
 
 def _risks(experiment: Experiment, result: Quantization) -> dict[str, Pairs]:

@@ -19,10 +19,9 @@ _ALL_FLOAT = enabling("Keep the whole model float.", "keep_float", patterns=["*"
 def slower_in_integers(experiment: Experiment) -> Iterator[Suspect]:
     if not experiment.timed:
         return
-    times = experiment.race(
-        experiment.project.baseline.graph if experiment.imported else experiment.graph,
-        experiment.plan,
-    )
+    result = experiment.result
+    prepared = None if experiment.imported else result.prepared
+    times = experiment.race(prepared or result.baseline.graph, experiment.plan)
     speedup, bounds = times.speedup()
     if bounds[1] >= 1:
         return

@@ -16,7 +16,8 @@ _SINCE = {"Gelu": 20, "HardSwish": 14, "LayerNormalization": 17}
 class FuseActivations(PreparePass):
     """Recognize hard-swish, hard-sigmoid, SiLU, GELU and LayerNorm where they are written out.
 
-    One operator is faster in float, and leaves no inner tensors to be quantized.
+    One operator is faster in float, and leaves no inner tensors to be quantized. Where the file's
+    opset lacks it, it is written out again, in the spelling that runtimes fuse.
     """
 
     def apply(self, plan: Rewrite) -> None:
