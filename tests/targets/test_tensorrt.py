@@ -158,3 +158,14 @@ def test_a_refused_export_leaves_the_earlier_cache(tmp_path, name, recipe, path,
         result.save_calibration_cache(cache, tmp_path / path)
     assert list(tmp_path.iterdir()) == [cache]
     assert cache.read_text() == "earlier"
+
+
+def test_layers_and_the_report_do_not_depend_on_how_another_runtime_fuses(tmp_path):
+    text = """(float[1,4,16] x) => (float[1,4,16] y) {
+        m = MatMul (x, w)  a = Add (m, b)  r = Relu (a)  y = MatMul (r, w) }"""
+    proto = model(text, w=(16, 16), b=(16,))
+    result = wb.quantize(proto, feeds(proto), wb.Recipe("tensorrt"))
+    assert result.layers.tensor.tolist() == ["x", "r"]
+    assert result.layers.cumulative_sqnr.between(30, 50).all()
+    result.report(tmp_path / "report.html")
+    assert "Error along the network" in (tmp_path / "report.html").read_text()

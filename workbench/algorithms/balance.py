@@ -87,32 +87,38 @@ class _Noise:
         size = region.size
         self.ranges: list[tuple[Array, Array, Array]] = []
         self.summaries = {tensor: statistics.relevant(tensor) for tensor in region.quantized}
-        self.variance, self.least = np.zeros(size), np.zeros(size)
+        self.parts = [region.parts[tensor] for tensor in region.quantized]
+        variances, self.least = {part: np.zeros(size) for part in self.parts}, np.zeros(size)
         for tensor, summary in self.summaries.items():
             channels = region.channels[tensor]
             self.ranges.append((channels, *summary.likely_extremes(self.format)))
-            np.maximum.at(self.variance, channels, summary.sample.var(axis=0))
+            np.maximum.at(variances[region.parts[tensor]], channels, summary.sample.var(axis=0))
             clamp = plan.graph.producer(tensor)
             if clamp and clamp.op in CLAMPS and (bounds := clamp_bounds(plan.graph, clamp)):
                 # The bound now applies to x / s, so it must not cut what it did not cut before.
                 np.maximum.at(self.least, channels, np.minimum(self.ranges[-1][2] / bounds[1], 1))
-        self.variance += 1e-6 * self.variance.mean() + 1e-30
+        for variance in variances.values():
+            variance += 1e-6 * variance.mean() + 1e-30
+        self.variance = np.max(list(variances.values()), axis=0)
 
-        self.importance, self.weight_norm = np.zeros(size), np.zeros(size)
-        self.sinks: list[_Sink] = []
+        #: For each part, what noise in each channel costs, over the signal that it passes on.
+        self.importance = {part: np.zeros(size) for part in variances}
+        self.weight_norm, self.sinks = np.zeros(size), list[_Sink]()
         for layer in region.sinks:
-            self._add_sink(layer, statistics, layer.weight_edge in plan.quantizers)
+            if (part := region.parts[layer.data_edge.tensor]) in variances:
+                self._add_sink(layer, part, variances[part], layer.weight_edge in plan.quantizers)
         for edge in region.exits:
-            channels = region.channels[edge.tensor]
-            np.add.at(self.importance, channels, 1 / self.variance[channels].sum())
+            if (part := region.parts[edge.tensor]) in variances:
+                channels = region.channels[edge.tensor]
+                np.add.at(self.importance[part], channels, 1 / variances[part][channels].sum())
 
-    def _add_sink(self, layer: Layer, statistics: Statistics, quantized: bool) -> None:
-        channels = self.region.channels[layer.node.inputs[0]]
+    def _add_sink(self, layer: Layer, part: str, variances: Array, quantized: bool) -> None:
+        channels = self.region.channels[layer.data_edge.tensor]
         blocks = layer.blocks(layer.weight)
         blocks = np.abs(blocks[:, :: -(-blocks.shape[1] // _ROWS)], dtype=np.float64)
-        power, variance = np.square(blocks).sum(axis=(1, 3)).ravel(), self.variance[channels]
+        power, variance = np.square(blocks).sum(axis=(1, 3)).ravel(), variances[channels]
         signal = power @ variance + 1e-30
-        np.add.at(self.importance, channels, power / signal)
+        np.add.at(self.importance[part], channels, power / signal)
         if quantized and not layer.depthwise:
             exposure = variance * blocks.shape[3] / signal / 12
             self.sinks.append(_Sink(channels, blocks.max(axis=3).astype(np.float32), exposure))
@@ -131,7 +137,8 @@ class _Noise:
             2 * max(-low, high) if self.format.symmetric and low else high - low
             for low, high in ranges
         )
-        noise = sum(map(self.format.noise, spans)) * float(self.importance @ factors**2)
+        costs = {part: float(each @ factors**2) for part, each in self.importance.items()}
+        noise = sum(self.format.noise(s) * costs[p] for s, p in zip(spans, self.parts, strict=True))
         for channels, largest, exposure in self.sinks:
             own = factors[channels].reshape(len(largest), 1, -1)
             weight_steps = (largest * own.astype(np.float32)).max(axis=2) / self.largest_code

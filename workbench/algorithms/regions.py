@@ -2,12 +2,14 @@
 
 A region starts at *sources*, runs through nodes that commute with a positive factor for each
 channel, and ends at *sinks*. A layer absorbs the factor at either end for free. At any other end
-in float, lowering adds a Mul.
+in float, lowering adds a Mul. Layers that share a weight must absorb the same factors, which ties
+their regions into one of several *parts*.
 """
 
 import math
 from collections import defaultdict
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 
@@ -30,6 +32,9 @@ class Region:
 
     #: For each tensor, which of the region's factors each of its channels takes.
     channels: dict[str, Array] = field(default_factory=dict)
+    #: For each tensor, its channel axis, and the first tensor of its part.
+    axes: dict[str, int] = field(default_factory=dict)
+    parts: dict[str, str] = field(default_factory=dict)
     #: The nodes that carry the factor, with the inputs on which it arrives.
     carriers: dict[Node, tuple[int, ...]] = field(default_factory=dict)
     sources: list[Layer] = field(default_factory=list)
@@ -56,13 +61,14 @@ class Region:
 
     def rescale(self, plan: Draft, factors: Array) -> None:
         """Divide every tensor by its channels' factors."""
-        of = {tensor: PerChannel(factors[channels]) for tensor, channels in self.channels.items()}
+        of = {t: PerChannel(factors[each], self.axes[t]) for t, each in self.channels.items()}
         for tensor in self.quantized:
             plan.update(tensor, factor=of[tensor])
         for layer in self.sources:
             plan.adjust(layer.node, output_factor=of[layer.node.output])
-        for layer in self.sinks:
-            plan.adjust(layer.node, input_factors=((0, of[layer.node.inputs[0]]),))
+        for sink in self.sinks:
+            for layer in plan.sharers(sink) or ():  # one whose input is outside gets a Mul
+                plan.adjust(layer.node, input_factors=((0, of[sink.data_edge.tensor]),))
         for node, indices in self.carriers.items():
             given = tuple((index, of[node.inputs[index]]) for index in indices)
             plan.adjust(node, input_factors=given, output_factor=of[node.output])
@@ -78,12 +84,15 @@ class _Finder:
 
     def __init__(self, plan: Draft, statistics: Statistics) -> None:
         self.plan, self.graph, self.statistics = plan, plan.graph, statistics
+        layers = (Layer.of(self.graph, node) for node in self.graph.nodes)
+        self.absorbing = {each.node.name: each for each in layers if each and _absorbs(plan, each)}
         self.channels: dict[str, Array] = {}
         self.axes: dict[str, int] = {}  # counted from the end
         self.carriers: dict[Node, tuple[int, ...]] = {}
         self.sources: dict[str, Layer] = {}
         self.equal: list[tuple[Array, Array]] = []
         self.leader: dict[str, str] = {}
+        self.parts: dict[str, str] = {}
         self.count = 0
 
     def regions(self) -> list[Region]:
@@ -92,12 +101,32 @@ class _Finder:
                 self._enter(tensor)
         for node in self.graph.nodes:
             self._visit(node)
+        self.parts = {tensor: self._find(tensor) for tensor in self.channels}
+        self._tie_sharers()
         members = defaultdict(list)
         for tensor in self.channels:
             members[self._find(tensor)].append(tensor)
         labels = _merged(self.count, self.equal)
         regions = [self._region(tensors, labels) for tensors in members.values()]
         return [r for r in regions if r.quantized and not any(map(self._rescaled, r.quantized))]
+
+    def _tie_sharers(self) -> None:
+        weights = {layer.weight_edge.tensor: layer for layer in self.absorbing.values()}
+        for layer in weights.values():
+            sharers = self.plan.sharers(layer) or []
+            inputs = [each.data_edge.tensor for each in sharers if self._can_sink(each)]
+            outputs = [each.node.output for each in sharers if each.node.output in self.sources]
+            for first, second in (*pairwise(inputs), *pairwise(outputs)):
+                self.equal.append((self.channels[first], self.channels[second]))
+                self.leader[self._find(second)] = self._find(first)
+
+    def _can_sink(self, layer: Layer) -> bool:
+        """Tell whether a layer's input is in a region, with the layer's own channels."""
+        tensor = layer.data_edge.tensor
+        layout = (
+            (len(self.channels[tensor]), self.axes[tensor]) if tensor in self.channels else None
+        )
+        return layout == (layer.inputs, layer.feature_axis)
 
     def _rescaled(self, tensor: str) -> bool:
         pair = self.plan.quantizer(tensor)
@@ -114,7 +143,7 @@ class _Finder:
             self._start(tensor, summary.channels, summary.axis)
 
     def _visit(self, node: Node) -> None:
-        layer = self._absorbing(node)
+        layer = self.absorbing.get(node.name)
         if layer and node.op != "MatMul":
             self.sources[node.output] = layer
             self._start(node.output, layer.outputs, layer.feature_axis)
@@ -133,11 +162,6 @@ class _Finder:
         else:
             for tensor in self.graph.activations.intersection(node.outputs):
                 self._enter(tensor)
-
-    def _absorbing(self, node: Node | None) -> Layer | None:
-        layer = Layer.of(self.graph, node)
-        weight = self.plan.quantizer(layer.weight_edge) if layer else None
-        return layer if layer and layer.regular and not (weight and weight.pinned) else None
 
     def _carried(self, node: Node) -> tuple[int, ...]:
         """Return the inputs whose factor a node can hand on to its output."""
@@ -187,6 +211,7 @@ class _Finder:
         used = np.unique(np.concatenate([labels[self.channels[tensor]] for tensor in tensors]))
         for tensor in tensors:
             region.channels[tensor] = np.searchsorted(used, labels[self.channels[tensor]])
+            region.axes[tensor], region.parts[tensor] = self.axes[tensor], self.parts[tensor]
             producer, pair = graph.producer(tensor), plan.quantizer(tensor)
             if tensor in self.sources:
                 region.sources.append(self.sources[tensor])
@@ -214,18 +239,28 @@ class _Finder:
 
     def _follow(self, region: Region, edge: Edge) -> None:
         reader = self.graph.by_name.get(edge.reader)
-        layer, axis = self._absorbing(reader), self.axes[edge.tensor]
+        layer = self.absorbing.get(edge.reader)
         if reader and edge.index in self.carriers.get(reader, ()):
             return
         if edge.tensor in region.entries and edge not in self.plan.quantizers:
             return  # it reads the tensor before the Mul
-        layout = len(self.channels[edge.tensor]), axis
-        if layer and edge == layer.data_edge and layout == (layer.inputs, layer.feature_axis):
+        if layer and edge == layer.data_edge and self._can_sink(layer):
             region.sinks.append(layer)
+            for other in self.plan.sharers(layer) or ():
+                if other.data_edge in self.plan.quantizers and not self._can_sink(other):
+                    region.obstacle = f"{other.node.name} shares a weight, but not its channels"
         else:
             region.exits.append(edge)
             if reader and self.plan.is_quantized(reader):
                 region.obstacle = f"{reader.name} cannot absorb a factor"
+
+
+def _absorbs(plan: Draft, layer: Layer) -> bool:
+    """Tell whether a layer's weight can take factors, without being stored again."""
+    sharers = plan.sharers(layer) or []
+    pairs = (plan.quantizer(each.weight_edge) for each in sharers)
+    pinned = any(pair and pair.pinned for pair in pairs)
+    return bool(sharers) and not pinned and all(each.regular for each in sharers)
 
 
 def _ends_in_pair(plan: Draft, node: Node) -> bool:

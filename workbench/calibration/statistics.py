@@ -156,9 +156,6 @@ class Statistics:
                     witnesses[path] += results(graph, node)
         return dict(witnesses)
 
-    def channel_axis(self, tensor: str) -> int:
-        return self[tensor].axis
-
     def second_moments(self, layers: Sequence[Layer]) -> dict[str, Array]:
         """Return `E[x xᵀ]` of each layer's input. The first request takes a pass of its own."""
         with self._lock:

@@ -81,11 +81,10 @@ def risky_pairs(numbers: Numbers, layer: Layer, largest_inputs: Array) -> Pairs 
 
 def saturating(numbers: Numbers, pairs: Mapping[str, Pairs]) -> Graph:
     """Return a plan's graph in which these layers saturate. Run it without optimizations."""
-    lowered = emit(numbers).graph
+    graph, lowered = numbers.plan.graph, emit(numbers).graph
     build = _Saturating(lowered, "emulated")
     for node in lowered.nodes:
-        if node.name in pairs:
-            layer = Layer(numbers.plan.graph.by_name[node.name], numbers.plan.graph)
+        if node.name in pairs and (layer := Layer.of(graph, graph.by_name[node.name])):
             build.saturate(node, layer, numbers, pairs[node.name])
         else:
             build.append(node)

@@ -20,6 +20,9 @@ from workbench.memo import cached_property
 Array = NDArray[Any]
 Shape = tuple[int | str | None, ...]
 
+#: A constant with more elements than this is a weight: never copied, nor needed to infer shapes.
+SMALL = 256
+
 #: How many values of these types go in a byte.
 _PACKED = {"int4": 2, "uint4": 2, "float4_e2m1fn": 2, "int2": 4, "uint2": 4}
 
@@ -249,6 +252,26 @@ class Graph:
         if array is None or array.size != 1 or not np.issubdtype(array.dtype, np.number):
             return None
         return float(array.item())
+
+    def is_shared(self, tensor: str) -> bool:
+        """Tell whether a constant has several readers, and is too large to copy for each."""
+        return len(self.edges(tensor)) > 1 and self.constants[tensor].size > SMALL
+
+    def stored(self, constant: str) -> Array:
+        """Return the array that the user's file holds for a constant."""
+        derivation = self.derivations.get(constant)
+        return derivation.stored if derivation else self.constants[constant]
+
+    def relatives(self, constant: str) -> Sequence[str]:
+        """Return the constants, such as a table and its transpose, that one array gives."""
+        return self._families[id(self.stored(constant))]
+
+    @cached_property
+    def _families(self) -> Mapping[int, list[str]]:
+        families = defaultdict(list)
+        for name in self.constants:
+            families[id(self.stored(name))].append(name)
+        return dict(families)
 
     def names(self) -> Names:
         """Return a source of names that clash with no node, tensor or scope."""

@@ -1,21 +1,24 @@
-"""One way to look at every operator that multiplies its input by a weight."""
+"""One way to look at every operator that multiplies its input by a weight.
+
+Each such operator describes its weight in a subclass of `Layer`. Passes know only the base class.
+"""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
 
 from workbench.graph.graph import Array, Edge, Graph, Node
-from workbench.graph.operators import WEIGHTED
 from workbench.memo import cached_property
 
 
 @dataclass(frozen=True, eq=False)
-class Layer:
-    """A Conv, ConvTranspose, Gemm or MatMul whose second operand is a constant.
+class Layer(ABC):
+    """A node whose second operand is a constant weight.
 
-    Whatever the operator, `blocks` shows its weight as `[group, output, input, kernel]`.
+    Whatever the operator, `blocks` shows that weight as `[group, output, input, kernel]`.
     """
 
     node: Node
@@ -24,11 +27,26 @@ class Layer:
     @staticmethod
     def of(graph: Graph, node: Node | None) -> Layer | None:
         """Return the node as a layer, if it is one."""
-        if node is None or node.op not in WEIGHTED or node.inputs[0] in graph.constants:
+        if node is None or node.op not in _KINDS:
             return None
-        weight = graph.constants.get(node.inputs[1])
+        layer = _KINDS[node.op](node, graph)
+        weight = graph.constants.get(layer.weight_edge.tensor)
         usable = weight is not None and weight.dtype == np.float32 and weight.size > 0
-        return Layer(node, graph) if usable else None
+        return layer if usable and layer.data_edge.tensor not in graph.constants else None
+
+    @property
+    @abstractmethod
+    def channel_axis(self) -> int | None:
+        """The weight's axis of output channels. Vectors and stacks of matrices have none."""
+
+    @property
+    @abstractmethod
+    def feature_axis(self) -> int:
+        """The axis of channels in the input and the output, counted from the end."""
+
+    @abstractmethod
+    def blocks(self, weight: Array) -> Array:
+        """View an array of the weight's shape as `[group, output, input, kernel]`."""
 
     @property
     def data_edge(self) -> Edge:
@@ -40,28 +58,16 @@ class Layer:
 
     @property
     def weight(self) -> Array:
-        return self.graph.constants[self.node.inputs[1]]
+        return self.graph.constants[self.weight_edge.tensor]
 
     @cached_property
     def groups(self) -> int:
         return int(self.node.attribute("group", 1))
 
-    @cached_property
-    def channel_axis(self) -> int | None:
-        """The weight's axis of output channels. Vectors and stacks of matrices have none."""
-        match self.node.op:
-            case "Conv":
-                return 0
-            case "Gemm":
-                return 0 if self.node.attribute("transB", 0) else 1
-            case "MatMul":
-                return 1 if self.weight.ndim == 2 else None
-        return 1
-
     @property
-    def feature_axis(self) -> int:
-        """The axis of channels in the input and the output, counted from the end."""
-        return -1 if self.node.op == "MatMul" else 1 - self.weight.ndim
+    def layout(self) -> tuple[object, ...]:
+        """Equal for layers that read one weight in the same way."""
+        return self.node.op, self.channel_axis, self.groups
 
     @cached_property
     def outputs(self) -> int:
@@ -77,19 +83,14 @@ class Layer:
 
     @property
     def depthwise(self) -> bool:
-        return self.node.op == "Conv" and 1 < self.groups == self.inputs == self.outputs
+        return False
 
-    @cached_property
+    @property
     def regular(self) -> bool:
         """Whether it is plainly `weight @ input + bias`, with a constant bias for each channel."""
-        node = self.node
-        if self.channel_axis is None or node.attribute("transA", 0):
-            return False
-        if node.attribute("alpha", 1.0) != 1 or node.attribute("beta", 1.0) != 1:
-            return False
-        if not node.input(2):
-            return True
-        bias = self.graph.constants.get(node.inputs[2])
+        if not self.node.input(2):
+            return self.channel_axis is not None
+        bias = self.graph.constants.get(self.node.inputs[2])
         return bias is not None and bias.size == (bias.shape or (1,))[-1]
 
     @property
@@ -103,15 +104,6 @@ class Layer:
     def bias_name(self) -> str:
         """The name of its bias, or of the one that a correction would give it."""
         return self.node.input(2) or f"{self.node.name}/bias"
-
-    def blocks(self, weight: Array) -> Array:
-        """View an array of the weight's shape as `[group, output, input, kernel]`."""
-        if self.node.op in ("Conv", "ConvTranspose"):
-            rows, columns = weight.shape[:2]
-            blocks = weight.reshape(self.groups, rows // self.groups, columns, -1)
-            return blocks if self.node.op == "Conv" else blocks.swapaxes(1, 2)
-        matrix = weight if weight.ndim == 1 or self.channel_axis == 0 else weight.swapaxes(-1, -2)
-        return matrix.reshape(-1, matrix.shape[-1])[None, :, :, None]
 
     def unblock(self, blocks: Array) -> Array:
         """Undo `blocks`, for a layer that has a channel axis."""
@@ -150,3 +142,71 @@ class Layer:
         if outputs is not None:
             blocks = blocks * self.per_output(outputs.astype(np.float32))
         return self.unblock(blocks)
+
+
+class _Conv(Layer):
+    """`[output, input / groups, *kernel]`"""
+
+    @property
+    def channel_axis(self) -> int:
+        return 0
+
+    @property
+    def feature_axis(self) -> int:
+        return 1 - self.weight.ndim
+
+    def blocks(self, weight: Array) -> Array:
+        rows, columns = weight.shape[:2]
+        return weight.reshape(self.groups, rows // self.groups, columns, -1)
+
+    @property
+    def depthwise(self) -> bool:
+        return self.channel_axis == 0 and 1 < self.groups == self.inputs == self.outputs
+
+
+class _ConvTranspose(_Conv):
+    """`[input, output / groups, *kernel]`"""
+
+    @property
+    def channel_axis(self) -> int:
+        return 1
+
+    def blocks(self, weight: Array) -> Array:
+        return super().blocks(weight).swapaxes(1, 2)
+
+
+class _MatMul(Layer):
+    """`[input, output]`, or a vector, or a stack of such matrices."""
+
+    @property
+    def channel_axis(self) -> int | None:
+        return 1 if self.weight.ndim == 2 else None
+
+    @property
+    def feature_axis(self) -> int:
+        return -1
+
+    def blocks(self, weight: Array) -> Array:
+        matrix = weight if weight.ndim == 1 or self.channel_axis == 0 else weight.swapaxes(-1, -2)
+        return matrix.reshape(-1, matrix.shape[-1])[None, :, :, None]
+
+
+class _Gemm(_MatMul):
+    """`[input, output]`, or with `transB` the other way round."""
+
+    @property
+    def channel_axis(self) -> int:
+        return 0 if self.node.attribute("transB", 0) else 1
+
+    @property
+    def regular(self) -> bool:
+        scaled = any(self.node.attribute(name, 1.0) != 1 for name in ("alpha", "beta"))
+        return not scaled and not self.node.attribute("transA", 0) and super().regular
+
+
+_KINDS: dict[str, type[Layer]] = {
+    "Conv": _Conv,
+    "ConvTranspose": _ConvTranspose,
+    "Gemm": _Gemm,
+    "MatMul": _MatMul,
+}

@@ -8,7 +8,7 @@ later must have its default, and an input that came later must be a constant tha
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import onnx
 from onnx import TensorProto, helper
@@ -39,6 +39,12 @@ def in_own_opset(graph: Graph) -> Builder:
     needed = helper.find_min_ir_version_for([standard]) if opset != own else _OLDEST_IR
     header.ir_version = max(ir, needed)
     return edited(replace(graph, header=header, own_versions=None), edits)
+
+
+def may_expand(graph: Graph, node: Node) -> bool:
+    """Tell whether a node becomes several, unless something else raises the opset."""
+    own = graph.own_versions
+    return bool(own and expansion_of(node) and _schema(node.op, max(own.opset, OLDEST)) is None)
 
 
 def _edits(graph: Graph, opset: int) -> dict[str, Edit] | None:
@@ -81,7 +87,7 @@ def _schema(op: str, opset: int) -> _Schema | None:
     codes = {f"tensor({name.lower()})": code for name, code in TensorProto.DataType.items()}
     inputs = [(i.name, frozenset(codes[t] for t in i.types if t in codes)) for i in schema.inputs]
     settings = {
-        name: (int(each.type), helper.get_attribute_value(each.default_value))
+        name: (int(cast(Any, each.type)), helper.get_attribute_value(each.default_value))
         for name, each in schema.attributes.items()
     }
     return _Schema(schema.since_version, inputs, schema.min_input, schema.max_input, settings)
@@ -103,8 +109,8 @@ def _respelt(graph: Graph, given: Node, new: _Schema, old: _Schema) -> Node | No
         if tensor not in graph.constants or name not in old.attributes:
             return None
         values, kind = graph.constants[tensor].ravel().tolist(), old.attributes[name][0]
-        value = values if kind == onnx.AttributeProto.INTS else values[0]
-        moved[name] = helper.make_attribute(name, value, attr_type=kind)
+        is_list = kind == onnx.AttributeProto.INTS
+        moved[name] = helper.make_attribute(name, values if is_list else values[0], attr_type=kind)
     if len(kept) < old.least_inputs or not all(kept[: old.least_inputs]):
         return None
     if any(

@@ -6,6 +6,8 @@ import numpy as np
 import onnx
 from onnx import TensorProto, numpy_helper
 
+from workbench.graph.builder import Builder
+from workbench.graph.derivation import Derivation
 from workbench.graph.graph import Graph, Node, attributes
 
 
@@ -14,35 +16,34 @@ def widened(graph: Graph) -> Graph:
     half = {t for t in (*graph.types, *graph.constants) if graph.dtype(t) == TensorProto.FLOAT16}
     if not half:
         return graph
-    names = graph.names()
-    inner = {t: names.fresh(f"{t}/float32") for t in (*graph.inputs, *graph.outputs) if t in half}
+    build = Builder(graph)
+    ends = (*graph.inputs, *graph.outputs)
+    inner = {t: build.names.fresh(f"{t}/float32") for t in ends if t in half}
 
     def inside(tensors: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(inner.get(tensor, tensor) for tensor in tensors)
 
-    def cast(source: str, result: str, to: int) -> Node:
-        return Node(
-            names.fresh(f"{result}/Cast"), "Cast", (source,), (result,), "", attributes(to=to)
-        )
-
     given = [t for t in inner if t in graph.inputs]
-    nodes = [cast(t, inner[t], TensorProto.FLOAT) for t in given]
-    nodes += [
-        replace(_widened(node), inputs=inside(node.inputs), outputs=inside(node.outputs))
-        for node in graph.nodes
-    ]
-    nodes += [cast(inner[t], t, TensorProto.FLOAT16) for t in inner if t not in given]
+    for t in given:
+        build.add("Cast", t, name=f"{inner[t]}/Cast", output=inner[t], to=TensorProto.FLOAT)
+    for node in graph.nodes:
+        build.append(
+            replace(_widened(node), inputs=inside(node.inputs), outputs=inside(node.outputs))
+        )
+    for t in (t for t in inner if t not in given):
+        build.add("Cast", inner[t], name=f"{t}/Cast", output=t, to=TensorProto.FLOAT16)
 
-    constants = {
+    build.constants = {
         inner.get(name, name): array.astype(np.float32) if name in half else array
         for name, array in graph.constants.items()
     }
-    types = dict(graph.types)
     for tensor in half & graph.types.keys():
-        wide = types[inner.get(tensor, tensor)] = onnx.TypeProto()
+        wide = build.types[inner.get(tensor, tensor)] = onnx.TypeProto()
         wide.CopyFrom(graph.types[tensor])
         wide.tensor_type.elem_type = TensorProto.FLOAT
-    return replace(graph, nodes=tuple(nodes), constants=constants, types=types)
+    stored = {inner.get(t, t): graph.constants[t] for t in half & graph.constants.keys()}
+    derivations = {name: Derivation.widening(array) for name, array in stored.items()}
+    return replace(build.finish(), derivations=derivations)
 
 
 def _widened(node: Node) -> Node:

@@ -10,8 +10,7 @@ import onnx_ir as ir
 from onnx_ir.passes import common
 
 from workbench.errors import WorkbenchError
-from workbench.graph.graph import Array, Names
-from workbench.io.write import SMALL
+from workbench.graph.graph import SMALL, Array, Names
 
 
 @dataclass

@@ -15,14 +15,11 @@ import onnx
 from onnx import helper, numpy_helper
 
 from workbench.files import StrPath, inherit_access, replacing, writable
-from workbench.graph.graph import Array, Graph, Node
+from workbench.graph.graph import SMALL, Array, Graph, Node
 from workbench.graph.operators import is_standard
 
 #: Constants that add up to more bytes than this go in a file of their own: protobuf stops at 2 GiB.
 EXTERNAL_DATA_BYTES = 1_900_000_000
-
-#: A constant with more elements than this is a weight, whose values shape inference never needs.
-SMALL = 256
 
 #: The tag of `ir_version`, the first field of every model.
 _ONNX_START = b"\x08"

@@ -31,12 +31,6 @@ class QdqBuilder(Builder):
             self._made[key] = self.add(op, *inputs, name=name, **values)
         return self._made[key]
 
-    def store(self, values: Array, name: str) -> str:
-        """Make an array a constant, unless it is one already."""
-        if id(values) not in self._made:
-            self._made[id(values)] = self.constant(values, name)
-        return self._made[id(values)]
-
     def rename(self, tensor: str, name: str) -> None:
         """Give a tensor another name too, by repeating the node that makes it."""
         node = next(node for node in reversed(self.nodes) if tensor in node.outputs)
@@ -51,7 +45,7 @@ class QdqBuilder(Builder):
 
     def stored(self, codes: Array, grid: Grid, label: str) -> str:
         """Store codes as a constant, and return them dequantized."""
-        return self.dequantize(self.store(codes, f"{label}/codes"), grid, label)
+        return self.dequantize(self.constant(codes, f"{label}/codes"), grid, label)
 
     def _convert(self, op: str, tensor: str, grid: Grid, label: str, ending: str) -> str:
         """Each scope has its own steps and zero points, as pairs are fused within a scope."""

@@ -1,16 +1,18 @@
 """From a plan to a graph with Q/DQ nodes, with no regard to any runtime."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from workbench.formats.grid import Grid
-from workbench.graph.graph import Edge, Node
+from workbench.graph.graph import Array, Edge, Node
 from workbench.graph.layer import Layer
 from workbench.graph.operators import SHAPE_READERS
 from workbench.lowering.builder import QdqBuilder
 from workbench.lowering.lowered import Counterpart, Lowered
+from workbench.lowering.storage import Version, stored_once
 from workbench.plan.adjustment import PerChannel
 from workbench.plan.form import Form
 from workbench.plan.numbers import Numbers
@@ -40,7 +42,8 @@ class Emitter(QdqBuilder):
         self._counterparts: dict[str, Counterpart] = {}
         #: The names under which outputs are computed, where a pair or a factor follows.
         self._inner: dict[str, str] = {}
-        self._factors: dict[object, str] = {}
+        self._stored: dict[object, str] = {}
+        self._versions: dict[str, Version] = {}
 
     def lowered(self) -> Lowered:
         graph = self.graph
@@ -55,7 +58,8 @@ class Emitter(QdqBuilder):
         for index, tensor in enumerate(graph.outputs):
             if tensor in self._inner and tensor not in graph.outputs[:index]:
                 self._output(Edge(tensor, "", index))
-        return Lowered(self.finish().pruned(), self.origins, self._counterparts)
+        lowered = Lowered(self.finish().pruned(), self.origins, self._counterparts)
+        return stored_once(lowered, graph, self._versions)
 
     def deliver(self, edge: Edge) -> str:
         """Return the tensor that an edge's reader gets: quantized and rescaled as planned."""
@@ -67,7 +71,7 @@ class Emitter(QdqBuilder):
             grid, factor = self.numbers.grid(edge, pair), pair.factor
             codes = self.quantize(value, grid, tensor) if place else self.codes(edge)
             value = self.dequantize(codes, grid, tensor)
-            spread = self.numbers.spread(factor, tensor) if factor else None
+            spread = factor.spread if factor else None
             self._counterparts.setdefault(tensor, Counterpart(value, spread))
         return self._rescale(value, tensor, factor, self.plan.expected_factor(edge))
 
@@ -75,13 +79,18 @@ class Emitter(QdqBuilder):
         """Return the codes of a constant, or of an edge's first pair, made where its tensor is."""
         tensor, pair = edge.tensor, self.plan.quantizers[edge][0]
         if tensor in self.graph.constants:
-            return self.store(self.numbers.codes(edge), f"{tensor}/codes")
+            return self._weight_codes(edge)
         grid = self.numbers.grid(edge, pair)
         if made := self.made_as_codes.get((tensor, grid)):
             return made
         value, factor = self._inner.get(tensor, tensor), self.plan.carried_factor(tensor)
         with self.inside(self.graph.scope_of(tensor)):
             return self.quantize(self._rescale(value, tensor, factor, pair.factor), grid, tensor)
+
+    def steps(self, edge: Edge) -> str:
+        """Return a constant's steps, shaped so that they broadcast over its codes."""
+        grid, values = self.numbers.grid(edge), self.graph.constants[edge.tensor]
+        return self._store((edge.tensor, grid), "step", lambda: grid.steps_over(values))
 
     def inputs(self, node: Node) -> tuple[str, ...]:
         """Deliver all of a node's inputs, and any bias that it has gained."""
@@ -143,9 +152,29 @@ class Emitter(QdqBuilder):
     def _constant(self, edge: Edge) -> str:
         if edge in self.plan.quantizers:
             return self.dequantize(self.codes(edge), self.numbers.grid(edge), edge.tensor)
-        values = self.numbers.constant(edge)
-        unchanged = values is self.graph.constants[edge.tensor]
-        return edge.tensor if unchanged else self.constant(values, edge.tensor)
+        if (identity := self.numbers.identity(edge)) == edge.tensor:
+            return edge.tensor
+        name = self._store((edge.tensor, identity), "", lambda: self.numbers.constant(edge))
+        self._versions[name] = Version(edge.tensor, identity)
+        return name
+
+    def _weight_codes(self, edge: Edge) -> str:
+        numbers, pairs = self.numbers, self.plan.quantizers[edge]
+        identity, chosen = numbers.identity(edge), numbers.chosen_codes(edge)
+        grids = tuple(numbers.grid(edge, pair) for pair in pairs)
+        key = edge.tensor, identity, grids, id(chosen)
+        name = self._store(key, "codes", lambda: numbers.codes(edge))
+        if chosen is None and len(grids) == 1:
+            self._versions[name] = Version(edge.tensor, identity, grids[0])
+        return name
+
+    def _store(
+        self, key: tuple[str, *tuple[object, ...]], part: str, make: Callable[[], Array]
+    ) -> str:
+        """Add a constant once for all its readers. It is named after the key's tensor."""
+        if (part, key) not in self._stored:
+            self._stored[part, key] = self.constant(make(), f"{key[0]}/{part}" if part else key[0])
+        return self._stored[part, key]
 
     def _rescale(
         self, value: str, tensor: str, has: PerChannel | None, wants: PerChannel | None
@@ -153,8 +182,6 @@ class Emitter(QdqBuilder):
         """Turn a tensor that is divided by one factor into one that is divided by another."""
         if has == wants:
             return value
-        if (key := (tensor, has, wants)) not in self._factors:
-            ratio = PerChannel(np.divide(has.values if has else 1, wants.values if wants else 1))
-            spread = self.numbers.spread(ratio, tensor)
-            self._factors[key] = self.constant(spread, f"{tensor}/factor")
-        return self.once("Mul", value, self._factors[key], name=f"{tensor}/Mul")
+        ratio = np.divide(has.spread if has else 1, wants.spread if wants else 1)
+        factor = self._store((tensor, has, wants), "factor", lambda: ratio)
+        return self.once("Mul", value, factor, name=f"{tensor}/Mul")

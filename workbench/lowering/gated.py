@@ -48,7 +48,7 @@ def _gate(emitter: Emitter, node: Node, x: str) -> str:
         return emitter.stored(grid.quantize(values), grid, label)
 
     if expected := emitter.plan.expected_factor(edge):
-        factor = emitter.numbers.spread(expected, edge.tensor)
+        factor = expected.spread
         weights = Grid.of(replace(INT8, axis=0), factor.ravel() / INT8.largest)
         biases = Grid.product(replace(INT32, axis=0), weights.step, emitter.numbers.grid(edge).step)
         constants = stored(factor[:, None], weights), stored(np.full(len(factor), offset), biases)

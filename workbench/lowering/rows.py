@@ -11,13 +11,12 @@ class Rows(Expansion):
 
     def emit(self, emitter: Emitter, node: Node, result: str) -> None:
         table, indices = node.edge(0), emitter.deliver(node.edge(1))
-        grid, name = emitter.numbers.grid(table), node.name
-        codes = emitter.once("Gather", emitter.codes(table), indices, name=f"{name}/codes")
-        steps = grid.steps_over(emitter.graph.constants[table.tensor])
-        stored = emitter.constant(steps, f"{table.tensor}/step")
-        picked = emitter.once("Gather", stored, indices, name=f"{name}/step")
-        rows = emitter.once("Cast", codes, name=f"{name}/Cast", to=TensorProto.FLOAT)
-        emitter.append(Node(name, "Mul", (rows, picked), (result,), node.scope))
+        codes, picked = (
+            emitter.once("Gather", stored, indices, name=f"{node.name}/{part}")
+            for part, stored in (("codes", emitter.codes(table)), ("step", emitter.steps(table)))
+        )
+        rows = emitter.once("Cast", codes, name=f"{node.name}/Cast", to=TensorProto.FLOAT)
+        emitter.append(Node(node.name, "Mul", (rows, picked), (result,), node.scope))
 
 
 ROWS = Rows("integer rows", integer=False, why_float="it dequantizes the rows that were gathered")

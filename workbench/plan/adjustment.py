@@ -14,14 +14,21 @@ class PerChannel:
     """A float32 for each channel. Unlike an array, it compares and hashes by value."""
 
     values: Array
+    #: The channels' axis in their activation, counted from the end.
+    axis: int = -1
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "values", np.array(self.values, np.float32))
         self.values.flags.writeable = False
 
+    @property
+    def spread(self) -> Array:
+        """The values, shaped so that they broadcast over that activation."""
+        return self.values.reshape(-1, *[1] * (-1 - self.axis))
+
     @cached_property
-    def _key(self) -> bytes:
-        return self.values.tobytes()
+    def _key(self) -> tuple[bytes, int]:
+        return self.values.tobytes(), self.axis
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, PerChannel) and self._key == other._key

@@ -62,6 +62,11 @@ class Draft(PlanView):
                 else:
                     yield layer
 
+    def untaken_readers(self, tensor: str) -> list[Node]:
+        """Return the readers of a shared weight that lie in scopes which calibration never took."""
+        readers = self.graph.readers(tensor) if self.graph.is_shared(tensor) else []
+        return [node for node in readers if node.scope in self.untaken]
+
     def note(self, node: Node | str, action: str, reason: str) -> None:
         """Record a change to a node, or to a tensor, which stands for its nearest node."""
         if isinstance(node, str):

@@ -10,7 +10,7 @@ from workbench.formats.integer import INT8
 from workbench.graph.graph import Array, Graph, Node
 from workbench.graph.layer import Layer
 from workbench.graph.patterns import operands, skip_operand
-from workbench.plan.form import INTEGER, Form
+from workbench.plan.form import INTEGER, ROUNDED, Form
 from workbench.plan.quantizer import Kind
 
 #: Returns why a kernel cannot run a node, or None.
@@ -70,6 +70,8 @@ class KernelTable:
     biases: Format | None = None
     #: The kernel for an Add that ends a residual block, if it is not that of other Adds.
     residual: Kernel | None = None
+    #: The form of a layer that has a quantized weight, but a float input.
+    weights_only: Form = ROUNDED
     #: Operators that a layer's kernel computes on its own result, at no cost.
     epilogue: frozenset[str] = frozenset()
     #: None if no sum can overflow.

@@ -1,7 +1,7 @@
 """The steps, zero points, codes and biases that follow from a plan and its statistics."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
 from typing import Protocol
 
@@ -13,7 +13,6 @@ from workbench.formats.integer import INT32
 from workbench.graph.graph import Array, Edge, Node
 from workbench.graph.layer import Layer
 from workbench.memo import Memo, cached_property
-from workbench.plan.adjustment import PerChannel
 from workbench.plan.plan import Plan
 from workbench.plan.quantizer import Quantizer
 
@@ -31,8 +30,6 @@ class Ranges(Protocol):
 
     def range(self, quantizer: Quantizer) -> tuple[float, float]: ...
 
-    def channel_axis(self, tensor: str) -> int: ...
-
 
 class Numbers:
     """Works out a plan's numbers on demand. Those of weights are shared between plans."""
@@ -40,7 +37,7 @@ class Numbers:
     def __init__(self, plan: Plan, ranges: Ranges) -> None:
         self.plan, self.memo, self._ranges = plan, ranges.memo, ranges
         self._group_grids: dict[tuple[str, Format], Grid] = {}
-        self._weight_grids: dict[tuple[Edge, Quantizer], Grid] = {}
+        self._weight_grids: dict[tuple[Hashable, Format], Grid] = {}
 
     def grid(self, edge: Edge, quantizer: Quantizer | None = None) -> Grid:
         """Return the grid of a quantizer on an edge: by default, of the one next to the reader."""
@@ -50,9 +47,10 @@ class Numbers:
         if quantizer.kind == "activation":
             return self.plan.fixed_grid(edge.tensor) or self._group_grid(quantizer)
         if quantizer.kind == "weight":
-            if (edge, quantizer) not in self._weight_grids:
-                self._weight_grids[edge, quantizer] = self._weight_grid(edge, quantizer)
-            return self._weight_grids[edge, quantizer]
+            key = self.identity(edge), quantizer.format
+            if key not in self._weight_grids:
+                self._weight_grids[key] = self._weight_grid(edge, quantizer.format)
+            return self._weight_grids[key]
         values = self.constant(edge)
         low, high = float(values.min(initial=0)), float(values.max(initial=0))
         return Grid.covering(quantizer.format, low, high)
@@ -75,9 +73,9 @@ class Numbers:
 
     def codes(self, edge: Edge) -> Array:
         """Return the codes of a quantized constant."""
-        grid, adjustment = self.grid(edge), self.plan.adjustments.get(edge.reader)
-        if adjustment and adjustment.codes and edge.index == 1 and adjustment.codes.grid == grid:
-            return adjustment.codes.values
+        if (chosen := self.chosen_codes(edge)) is not None:
+            return chosen
+        grid = self.grid(edge)
         earlier = tuple(self.grid(edge, pair) for pair in self.plan.quantizers[edge][:-1])
 
         def compute() -> Array:
@@ -88,18 +86,31 @@ class Numbers:
 
         return self.memo(("codes", self.identity(edge), *earlier, grid), compute)
 
-    def spread(self, factor: PerChannel, tensor: str) -> Array:
-        """Shape a factor so that it broadcasts along an activation's channels."""
-        trailing = -1 - self._ranges.channel_axis(tensor)
-        return factor.values.reshape(-1, *[1] * trailing)
-
     def identity(self, edge: Edge) -> Hashable:
-        """Return a key that is equal between plans in which a constant has the same values."""
-        node = self.plan.graph.by_name[edge.reader]
-        adjustment = self.plan.adjustment(node)
-        shift = adjustment.shift if node.op == "Add" else None
-        changes = adjustment.input_factors, adjustment.output_factor, shift
-        return (edge, changes) if any(changes) else edge.tensor
+        """Return a key that is equal, in any plan, for readers that get the same float values."""
+        node = self.plan.graph.by_name.get(edge.reader)
+        if node is None or node.name not in self.plan.adjustments:
+            return edge.tensor
+        adjustment, layer = self.plan.adjustment(node), Layer.of(self.plan.graph, node)
+        if layer and edge == layer.weight_edge:
+            factors = self.plan.expected_factor(layer.data_edge), adjustment.output_factor
+            return (edge.tensor, layer.layout, factors) if any(factors) else edge.tensor
+        return (
+            (edge.tensor, adjustment.shift)
+            if node.op == "Add" and adjustment.shift
+            else edge.tensor
+        )
+
+    def chosen_codes(self, edge: Edge) -> Array | None:
+        """Return a weight's codes, if a pass has chosen them for the grid that it now has."""
+        adjustment = self.plan.adjustments.get(edge.reader)
+        if (
+            not adjustment
+            or not adjustment.codes
+            or self.plan.quantizers[edge][-1].kind != "weight"
+        ):
+            return None
+        return adjustment.codes.values if adjustment.codes.grid == self.grid(edge) else None
 
     def bias(self, layer: Layer) -> Array | None:
         """Return a regular layer's bias, rescaled and corrected, but still float."""
@@ -140,31 +151,32 @@ class Numbers:
         grid = self.grid(layer.data_edge)
         return grid.step if grid.axis is None else None
 
-    def _weight_grid(self, edge: Edge, quantizer: Quantizer) -> Grid:
-        node: Node = self.plan.graph.by_name[edge.reader]
-        format = quantizer.format
-        threshold = self.memo(
-            ("threshold", self.identity(edge), format), lambda: format.peaks(self.constant(edge))
-        )
-        step = np.where(threshold > 0, threshold, threshold.max() or 1.0) / np.float32(
-            format.largest
-        )
+    def _weight_grid(self, edge: Edge, format: Format) -> Grid:
+        """Return the finest grid that suits all the readers which get a weight in this format."""
+        identity = self.identity(edge)
+        peaks = self.memo(("peaks", identity, format), lambda: format.peaks(self.constant(edge)))
+        step = np.where(peaks > 0, peaks, peaks.max() or 1.0) / np.float32(format.largest)
+        for other in () if format.block else self.plan.graph.edges(edge.tensor):
+            pair = self.plan.quantizer(other)
+            if (
+                pair
+                and not pair.pinned
+                and (self.identity(other), pair.format) == (identity, format)
+            ):
+                for least in self._least_steps(self.plan.graph.by_name[other.reader]):
+                    step = np.maximum(step, least.reshape(-1, *step.shape).max(axis=0))
+        return Grid.of(format, step)
 
-        def at_least(least: Array) -> Array:
-            """Widen each step to the most that any of the output channels that share it needs."""
-            return np.asarray(np.maximum(step, least.reshape(-1, *step.shape).max(axis=0)))
-
-        if format.block:
-            return Grid.of(format, step)
-        if min_step := self.plan.adjustment(node).min_step:
-            step = at_least(min_step.values)
-        layer = Layer.of(self.plan.graph, node)
+    def _least_steps(self, node: Node) -> Iterator[Array]:
+        """Yield what a reader needs for each of its outputs: for its sums, and for its bias."""
+        adjustment, layer = self.plan.adjustment(node), Layer.of(self.plan.graph, node)
+        if adjustment.min_step:
+            yield adjustment.min_step.values
         if layer and layer.regular and layer.bias is not None:
-            factor, input_step = self.plan.adjustment(node).output_factor, self._input_step(layer)
+            factor, input_step = adjustment.output_factor, self._input_step(layer)
             if input_step is not None:
                 bias = np.abs(layer.bias) / (factor.values if factor else 1)
-                step = at_least(bias / (np.float64(input_step) * _BIAS_CODES))
-        return Grid.of(format, step)
+                yield bias / (np.float64(input_step) * _BIAS_CODES)
 
     def _group_grid(self, quantizer: Quantizer) -> Grid:
         key = quantizer.group, quantizer.format

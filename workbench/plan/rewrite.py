@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from workbench.graph.derivation import Derivation
 from workbench.graph.graph import Array, Edge, Graph, Node
 from workbench.graph.operators import QDQ
 from workbench.io.inference import with_inferred_types
@@ -40,7 +41,7 @@ class Rewrite(PlanView):
         """Put another graph, with no quantizers, in the place of this one."""
         self.graph, self.names = graph, graph.names()
         self.quantizers, self.forms = {}, {}
-        self.constants = dict(graph.constants)
+        self.constants, self.derivations = dict(graph.constants), dict(graph.derivations)
         self._replacements: dict[str, Sequence[Node]] = {}
         self._aliases: dict[str, str] = {}
         self._heirs: dict[str, Node] = {}
@@ -52,6 +53,9 @@ class Rewrite(PlanView):
     def is_replaced(self, node: Node) -> bool:
         return node.name in self._replacements
 
+    def is_alias(self, tensor: str) -> bool:
+        return tensor in self._aliases
+
     def note(self, node: Node, action: str, reason: str) -> None:
         self.changes.append(Change(node.name, action, reason))
 
@@ -59,10 +63,16 @@ class Rewrite(PlanView):
         self.note(node, "declined", reason)
 
     def constant(self, wish: str, values: Array) -> str:
-        """Add a constant, and return its name."""
+        """Add a constant, which is stored like any that has the wished name, and return its own."""
         name = self.names.fresh(wish)
-        self.constants[name] = values
+        self.revise(name, values, like=self.derivations.get(wish))
         return name
+
+    def revise(self, name: str, values: Array, like: Derivation | None = None) -> None:
+        """Give a constant new values."""
+        self.constants[name], earlier = values, self.derivations.pop(name, like)
+        if earlier and (revised := earlier.revised(values)):
+            self.derivations[name] = revised
 
     def replace(self, old: Sequence[Node], new: Sequence[Node]) -> None:
         """Put new nodes where the last of the old ones was, and remove the others."""
@@ -115,7 +125,8 @@ class Rewrite(PlanView):
             if not aliases.keys().isdisjoint(node.inputs):
                 nodes[place] = replace(node, inputs=tuple(aliases.get(t, t) for t in node.inputs))
         graph = replace(self.graph, nodes=tuple(nodes), constants=self.constants).pruned()
-        graph = self._with_heirs(graph)
+        derivations = {t: each for t, each in self.derivations.items() if t in graph.constants}
+        graph = self._with_heirs(replace(graph, derivations=derivations))
         typed = all(graph.dtype(tensor) for tensor in graph.position if graph.edges(tensor))
         return graph if typed else with_inferred_types(graph)
 

@@ -13,13 +13,15 @@ import onnx
 
 from workbench.files import temporary_folder
 from workbench.formats.integer import INT32, UINT8
-from workbench.graph.builder import Builder
+from workbench.graph.builder import Builder, Edit
 from workbench.graph.graph import Graph, Node
 from workbench.graph.layer import Layer
 from workbench.graph.operators import CLAMPS, ELEMENTWISE, GATED, MOVES, POOLS
+from workbench.io.downgrade import may_expand
 from workbench.lowering.gate import GATE
 from workbench.lowering.gated import GATE_AND_MUL
 from workbench.lowering.lowered import Lowered
+from workbench.lowering.unpacked import UNPACKED
 from workbench.plan.kernels import Kernel, KernelTable
 from workbench.plan.plan import Plan
 from workbench.progress import track
@@ -58,13 +60,17 @@ class OnnxRuntime(Target):
         },
         activations=UINT8,
         biases=INT32,
+        weights_only=UNPACKED,
         accumulator=PAIR_SUMS,
     )
 
     def legalize(self, lowered: Lowered, plan: Plan) -> Lowered:
-        """It merges a product with the Add or clamp after it, into float, but never with a Sum."""
-        merging = (node for node in plan.graph.nodes if _would_merge(plan, node))
-        edits = {node.name: _as_sum if node.op == "Add" else fence_before for node in merging}
+        edits: dict[str, Edit] = {}
+        for node in plan.graph.nodes:
+            if _would_merge(plan, node):
+                edits[node.name] = _as_sum if node.op == "Add" else fence_before
+            elif _would_not_fuse_again(plan, node):
+                edits[node.name] = fence_before
         return lowered.edited(edits | float_fences(plan))
 
     def open(self, graph: Graph, threads: int = 1) -> Runner:
@@ -115,7 +121,10 @@ class OnnxRuntime(Target):
 
 
 def _would_merge(plan: Plan, node: Node) -> bool:
-    """A clamp does unless a pair follows at once. The Add of a bias does if shapes are fixed."""
+    """Tell whether a node would merge with the product before it, into float. A Sum never does.
+
+    A clamp does unless a pair follows at once. The Add of a bias does if shapes are fixed.
+    """
     graph = plan.graph
     if (node.op != "Add" and node.op not in CLAMPS) or plan.input_quantizers(node):
         return False
@@ -133,6 +142,12 @@ def _would_merge(plan: Plan, node: Node) -> bool:
 
 def _as_sum(build: Builder, add: Node) -> None:
     build.append(replace(add, op="Sum"))
+
+
+def _would_not_fuse_again(plan: Plan, node: Node) -> bool:
+    """Each reader of a DQ gets a copy of it, which hides a GELU or a norm that is written out."""
+    has_kernel = node.op in ("Gelu", "LayerNormalization")
+    return has_kernel and node.edge(0) in plan.quantizers and may_expand(plan.graph, node)
 
 
 def _kernel_times(events: list[dict[str, Any]], runs: int) -> dict[str, float]:

@@ -16,6 +16,7 @@ from workbench.graph.operators import CLAMPS, GATED, MOVES, POOLS, QDQ, WEIGHTED
 from workbench.graph.patterns import operands
 from workbench.io.write import write
 from workbench.lowering.lowered import Lowered
+from workbench.lowering.unpacked import UNPACKED
 from workbench.plan.kernels import Kernel, KernelTable
 from workbench.plan.plan import Plan
 from workbench.progress import track
@@ -53,6 +54,7 @@ class OpenVino(Target):
         },
         activations=UINT8,
         epilogue=CLAMPS | GATED | _OTHER_POST_OPS,
+        weights_only=UNPACKED,
         accumulator=PAIR_SUMS,
     )
 

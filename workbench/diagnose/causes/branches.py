@@ -13,7 +13,7 @@ def branch_not_taken(experiment: Experiment) -> Iterator[Suspect]:
     missed = [path for path in graph.scopes if path and calibration.entered(path) is False]
     for path in (path for path in missed if graph.scopes[path].parent not in missed):
         inside = [node.name for node in graph.nodes if path in graph.lineage(node.scope)]
-        if not experiment.plan.forms.keys().isdisjoint(inside):
+        if any(experiment.plan.is_integer(graph.by_name[name]) for name in inside):
             continue  # the file came with it quantized
         taken = experiment.evaluation.entered(path)
         yield Suspect(

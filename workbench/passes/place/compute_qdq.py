@@ -8,6 +8,7 @@ from workbench.algorithms.neighbours import obstacle
 from workbench.calibration.statistics import Statistics
 from workbench.errors import listed
 from workbench.graph.graph import Node
+from workbench.graph.layer import Layer
 from workbench.graph.operators import DYNAMICALLY_QUANTIZED, WEIGHTED, is_standard
 from workbench.graph.patterns import results
 from workbench.passes.base import Pass
@@ -50,6 +51,7 @@ class ComputeQdq(Pass):
                 plan.quantize(node, "it came without the pair on its output that its kernel needs")
             else:
                 plan.quantize(node, f"a {node.op} is where the time and the weights are")
+        _share_with_untaken(plan)
         _report_unknown(plan)
 
 
@@ -72,6 +74,19 @@ def _too_uneven(plan: Draft, statistics: Statistics, node: Node) -> str | None:
         f"a pair on its output would leave the median channel {levels:.0f} levels; "
         'import_qdq with keep="placement" lets equalize mend that'
     )
+
+
+def _share_with_untaken(plan: Draft) -> None:
+    """A branch that was never taken has no ranges, but it can read a quantized weight's codes."""
+    for edge, (*_, pair) in list(plan.quantizers.items()):
+        free = pair.kind == "weight" and not pair.pinned
+        for node in plan.untaken_readers(edge.tensor) if free else ():
+            layer = Layer.of(plan.graph, node)
+            if layer and layer.weight_edge.tensor == edge.tensor and not plan.is_quantized(node):
+                plan.add_pair(layer.weight_edge, node)
+                plan.forms[node.name] = plan.table.weights_only
+                reason = f"it computes in float, from the codes that {edge.reader} reads too"
+                plan.note(node, "quantized", reason)
 
 
 def _report_unknown(plan: Draft) -> None:

@@ -4,6 +4,7 @@ import numpy as np
 
 from workbench.calibration.statistics import Statistics
 from workbench.calibration.summary import holds_mask
+from workbench.graph.graph import Node
 from workbench.lowering.rows import ROWS
 from workbench.passes.base import Pass
 from workbench.passes.options import option
@@ -25,7 +26,7 @@ class EmbeddingQdq(Pass):
     min_size: int = option(1024, "Leave a table that has fewer values than this.", low=0)
 
     def apply(self, plan: Draft, statistics: Statistics) -> None:
-        for gather in plan.nodes("Gather"):
+        for gather in _lookups(plan):
             edge = gather.edge(0)
             table = plan.graph.constants.get(edge.tensor)
             if table is None or table.dtype != np.float32 or table.ndim < 2 or not table.size:
@@ -47,3 +48,10 @@ class EmbeddingQdq(Pass):
                 plan.note(
                     gather, "quantized", f"its {len(table):,} rows take a quarter of the space"
                 )
+
+
+def _lookups(plan: Draft) -> list[Node]:
+    """Return the Gathers, with those of their tables in branches that were never taken."""
+    taken = plan.nodes("Gather")
+    tables = dict.fromkeys(n.inputs[0] for n in taken if n.inputs[0] in plan.graph.constants)
+    return taken + [n for t in tables for n in plan.untaken_readers(t) if n.op == "Gather"]

@@ -1,4 +1,5 @@
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +23,8 @@ class FoldBatchnorm(PreparePass):
         a × (W x + b) + c  =  (a W) x + (a b + c)          after the layer
         W (a × x + c) + b  =  (W a) x + (W c + b)          before it, unless it pads
 
-    An imported weight keeps its codes, and has its steps multiplied by `a`.
+    An imported weight keeps its codes, and has its steps multiplied by `a`. A weight that several
+    layers read takes an `a` only if it is the same for all.
     """
 
     def apply(self, plan: Rewrite) -> None:
@@ -30,12 +32,17 @@ class FoldBatchnorm(PreparePass):
         foldable = [layer for layer in layers if layer and _can_absorb(layer)]
         after = {layer: _chain_after(plan, layer) for layer in foldable}
         taken = {affine.node for chain in after.values() for affine in chain}
-        for layer, chain in after.items():
-            before = _chain_before(plan, layer, taken)
-            if before or chain:
-                _fold(plan, layer, before, chain)
+        folds = {
+            layer.node.name: _Fold(layer, _chain_before(plan, layer, taken), chain)
+            for layer, chain in after.items()
+        }
+        for fold in folds.values():
+            if (fold := _without_copying(plan, fold, folds)).before or fold.after:
+                _apply(plan, fold)
         for node in plan.nodes("BatchNormalization"):
-            if not plan.is_replaced(node):
+            if node in taken and not plan.is_replaced(node):
+                plan.decline(node, "its layer shares a weight, which folding would store again")
+            elif not plan.is_replaced(node):
                 plan.decline(node, "no layer beside it can take it and give the same result")
 
 
@@ -46,6 +53,39 @@ class _Affine(NamedTuple):
     source: str
     scale: Array
     shift: Array
+
+
+class _Fold(NamedTuple):
+    """A layer, and the nodes on each side that it can take in, the nearest first."""
+
+    layer: Layer
+    before: list[_Affine]
+    after: list[_Affine]
+
+    @property
+    def inner(self) -> tuple[Array, Array]:
+        return _composed(self.before[::-1], self.layer.inputs)
+
+    @property
+    def outer(self) -> tuple[Array, Array]:
+        return _composed(self.after, self.layer.outputs)
+
+    @property
+    def weight_change(self) -> tuple[object, ...]:
+        return self.layer.layout[1:], self.inner[0].tobytes(), self.outer[0].tobytes()
+
+
+def _without_copying(plan: Rewrite, fold: _Fold, folds: dict[str, _Fold]) -> _Fold:
+    """A shared weight takes a scale only if all its readers give it the same one."""
+    tensor = fold.layer.weight_edge.tensor
+    if not plan.graph.is_shared(tensor):
+        return fold
+    others = ((folds.get(edge.reader), edge) for edge in plan.graph.edges(tensor))
+    change = fold.weight_change
+    if all(o and o.layer.weight_edge == edge and o.weight_change == change for o, edge in others):
+        return fold
+    shifts = (takewhile(lambda affine: (affine.scale == 1).all(), chain) for chain in fold[1:])
+    return _Fold(fold.layer, *map(list, shifts))
 
 
 def _can_absorb(layer: Layer) -> bool:
@@ -155,15 +195,20 @@ def _composed(chain: list[_Affine], channels: int) -> tuple[Array, Array]:
     return np.where(np.abs(scale - 1) < 1e-6, 1, scale), shift
 
 
-def _fold(plan: Rewrite, layer: Layer, before: list[_Affine], after: list[_Affine]) -> None:
+def _apply(plan: Rewrite, fold: _Fold) -> None:
+    layer, before, after = fold
     node, bias = layer.node, 0 if layer.bias is None else layer.bias
-    inner_scale, inner_shift = _composed(before[::-1], layer.inputs)
-    scale, shift = _composed(after, layer.outputs)
+    (inner_scale, inner_shift), (scale, shift) = fold.inner, fold.outer
     if inner_shift.any():
         bias = (
             bias + (layer.blocks(layer.weight) * layer.per_input(inner_shift)).sum((2, 3)).ravel()
         )
-    weight = layer.rescaled(inner_scale if before else None, scale)
+    weight = layer.weight_edge.tensor
+    rescaled = layer.rescaled(inner_scale if before else None, scale)
+    if not plan.graph.is_shared(weight):
+        weight = _renewed(plan, weight, rescaled)
+    elif not np.array_equal(rescaled, layer.weight):
+        plan.revise(weight, rescaled)
     if pairs := plan.quantizers.get(layer.weight_edge):
         plan.quantizers[layer.weight_edge] = tuple(
             replace(q, grid=q.grid and _rescaled(q.grid, layer, scale)) for q in pairs
@@ -171,7 +216,7 @@ def _fold(plan: Rewrite, layer: Layer, before: list[_Affine], after: list[_Affin
 
     inputs = (
         before[-1].source if before else node.inputs[0],
-        _renewed(plan, node.inputs[1], weight),
+        weight,
         _renewed(
             plan, node.input(2) or f"{node.name}/bias", (scale * bias + shift).astype(np.float32)
         ),
@@ -189,5 +234,5 @@ def _renewed(plan: Rewrite, name: str, values: Array) -> str:
     """Store a constant's new values, under its own name unless another node reads it too."""
     if len(plan.graph.edges(name)) != 1:
         return plan.constant(name, values)
-    plan.constants[name] = values
+    plan.revise(name, values)
     return name

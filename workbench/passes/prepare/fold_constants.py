@@ -5,7 +5,8 @@ import numpy as np
 
 from workbench.algorithms.padding import fold_padding
 from workbench.errors import WorkbenchError
-from workbench.graph.graph import Array, Graph, Node, Scope
+from workbench.graph.derivation import Derivation
+from workbench.graph.graph import SMALL, Array, Graph, Node, Scope
 from workbench.graph.operators import QDQ, RESHAPES, is_standard
 from workbench.passes.base import PreparePass
 from workbench.passes.options import option
@@ -41,15 +42,15 @@ class FoldConstants(PreparePass):
             if growth > self.max_growth:
                 plan.decline(node, f"its result would add {growth:,} values to the file")
             elif _carry_pairs(plan, node, values[node.output]):
-                plan.constants.update({tensor: values[tensor] for tensor in outputs})
+                _fold(plan, node, values)
                 plan.replace([node], [])
                 plan.note(node, "folded", "all its inputs are constant")
             else:
                 plan.decline(node, "it reads an imported quantizer, which folding would lose")
         _share_equal(plan, [tensor for tensor in values if tensor in plan.constants])
+        plan.commit()
         for gemm in plan.nodes("Gemm"):
-            if not plan.is_replaced(gemm):
-                _fold_coefficients(plan, gemm)
+            _fold_coefficients(plan, gemm)
         for pad in plan.nodes("Pad"):
             fold_padding(plan, pad)
 
@@ -77,6 +78,22 @@ def _evaluate(graph: Graph, nodes: list[Node]) -> dict[str, Array]:
         return {}
 
 
+def _fold(plan: Rewrite, node: Node, values: dict[str, Array]) -> None:
+    """Make a node's results constants, and remember how those of a weight came about."""
+    operands = tuple(plan.derivations.get(t) or plan.constants.get(t) for t in node.inputs)
+    derivation = Derivation(node.op, node.attributes, operands)
+    for tensor in filter(None, node.outputs):
+        result = values[tensor]
+        if result.size <= SMALL or not any(node.inputs):
+            plan.constants[tensor] = result
+        elif len(node.outputs) == 1 and result.size == derivation.stored.size:
+            plan.constants[tensor], plan.derivations[tensor] = result, derivation
+        else:
+            plan.revise(tensor, result, like=derivation)
+    if node.op == "Identity" and values[node.output].size > SMALL:  # a weight's second name
+        plan.alias(node.output, node.inputs[0])
+
+
 def _share_equal(plan: Rewrite, results: list[str]) -> None:
     """Store a large result once, though sibling branches may each have computed it."""
     first: dict[object, str] = {}
@@ -84,7 +101,8 @@ def _share_equal(plan: Rewrite, results: list[str]) -> None:
         values = plan.constants[tensor]
         if values.size >= _WORTH_SHARING and not values.dtype.hasobject:
             key = values.dtype, values.shape, hashlib.sha256(values.tobytes()).digest()
-            plan.alias(tensor, first.setdefault(key, tensor))
+            if first.setdefault(key, tensor) != tensor and not plan.is_alias(tensor):
+                plan.alias(tensor, first[key])
 
 
 def _carry_pairs(plan: Rewrite, node: Node, result: Array) -> bool:
@@ -122,6 +140,7 @@ def _fold_coefficients(plan: Rewrite, gemm: Node) -> None:
             coefficient != 1
             and tensor in plan.constants
             and gemm.edge(index) not in plan.quantizers
+            and not (index == 1 and plan.graph.is_shared(tensor))
         ):
             values = plan.constants[tensor]
             inputs[index] = plan.constant(tensor, (values * coefficient).astype(values.dtype))

@@ -3,7 +3,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from workbench.algorithms.pointwise import Activation, recognize
-from workbench.graph.graph import Graph, Node, attributes
+from workbench.graph.graph import Array, Graph, Node, attributes
 from workbench.graph.patterns import channel_vector, split_constant
 from workbench.passes.base import PreparePass
 from workbench.plan.rewrite import Rewrite
@@ -104,15 +104,22 @@ def _gain_and_offset(plan: Rewrite, found: Activation) -> tuple[str, ...]:
     """Add the Mul and Add that follow a normalization to its nodes, and return their constants."""
     graph, div = plan.graph, found.nodes[-1]
     width, rank = _width(graph, div) or 1, len(graph.shape(div.output) or (1,))
-    vectors = {"Mul": np.ones(width, np.float32), "Add": np.zeros(width, np.float32)}
+    vectors: dict[str, Array] = {
+        "Mul": np.ones(width, np.float32),
+        "Add": np.zeros(width, np.float32),
+    }
+    shared = {}
     for op in vectors:
         node = graph.sole_reader(found.nodes[-1].output)
         if node and node.op == op and not plan.is_replaced(node):
             operand = split_constant(graph, node)
             if operand and (vector := channel_vector(operand[1], rank, -1, width)) is not None:
-                vectors[op] = vector
+                vectors[op], tensor = vector, node.inputs[1 - operand[0]]
                 found.nodes.append(node)
+                if graph.is_shared(tensor) and operand[1].ndim == 1:
+                    shared[op] = tensor
     name = found.nodes[-1].name
-    return plan.constant(f"{name}/gain", vectors["Mul"]), plan.constant(
-        f"{name}/offset", vectors["Add"]
+    return tuple(
+        shared.get(op) or plan.constant(f"{name}/{part}", vectors[op])
+        for op, part in (("Mul", "gain"), ("Add", "offset"))
     )

@@ -1,15 +1,15 @@
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
 from workbench.algorithms.gptq import round_in_turn
 from workbench.calibration.statistics import Statistics
-from workbench.graph.graph import Array
+from workbench.graph.graph import Array, Node
 from workbench.graph.layer import Layer
 from workbench.passes.base import Pass
 from workbench.passes.options import option
-from workbench.plan.adjustment import Codes
+from workbench.plan.adjustment import Codes, PerChannel
 from workbench.plan.draft import Draft
 from workbench.progress import track
 
@@ -34,35 +34,65 @@ class AdaptiveRounding(Pass):
     )
 
     def apply(self, plan: Draft, statistics: Statistics) -> None:
-        layers = []
+        weights: dict[Node, list[Layer]] = {}
         for layer in plan.layers():
-            if not layer.regular or layer.node.op == "ConvTranspose":
-                plan.decline(layer.node, "only a plain Conv, Gemm or MatMul is rounded adaptively")
-            elif layer.weight.size // layer.outputs > _MAX_DEPTH:
-                plan.decline(layer.node, f"it has more than {_MAX_DEPTH} inputs for each output")
-            else:
-                layers.append(layer)
-        moments = statistics.second_moments(layers)
-        for layer in track(layers, "Rounding weights"):
-            node, edge = layer.node, layer.weight_edge
-            if node.name not in moments:
-                plan.decline(node, "calibration saw no values of its input")
+            if reason := _unsuited(plan, layer):
+                plan.decline(layer.node, reason)
+            elif sharers := plan.sharers(layer):
+                weights[sharers[0].node] = sharers
+        moments = statistics.second_moments(
+            [each for layers in weights.values() for each in layers]
+        )
+        for layers in track(weights.values(), "Rounding weights"):
+            if moments.keys().isdisjoint(layer.node.name for layer in layers):
+                for layer in layers:
+                    plan.decline(layer.node, "calibration saw no values of its input")
                 continue
-            grid, bounds = plan.numbers.grid(edge), plan.adjustment(node).largest_inputs
-            key = self, node.name, plan.numbers.identity(edge), grid, bounds
-            codes = statistics.memo(key, partial(self._round, plan, layer, moments[node.name]))
-            plan.adjust(node, codes=codes)
+            edge, inputs = layers[0].weight_edge, _largest_inputs(plan, layers)
+            key = self, edge, plan.numbers.identity(edge), plan.numbers.grid(edge), inputs
+            codes = statistics.memo(key, partial(self._round, plan, layers, moments, inputs))
             moved = np.mean(codes.values != plan.numbers.codes(edge))
-            plan.note(node, "rounded", f"{moved:.0%} of its weights are not at their nearest code")
+            for node in (layer.node for layer in layers):
+                plan.adjust(node, codes=codes)
+                plan.note(
+                    node, "rounded", f"{moved:.0%} of its weights are not at their nearest code"
+                )
 
-    def _round(self, plan: Draft, layer: Layer, moments: Array) -> Codes:
-        numbers, edge = plan.numbers, layer.weight_edge
-        grid, weight = numbers.grid(edge), numbers.constant(edge)
+    def _round(
+        self, plan: Draft, layers: list[Layer], known: dict[str, Array], inputs: PerChannel | None
+    ) -> Codes:
+        """Round one weight for all its readers, by the sum of their moments."""
+        layer, accumulator = layers[0], plan.table.accumulator
+        grid, weight = (
+            plan.numbers.grid(layer.weight_edge),
+            plan.numbers.constant(layer.weight_edge),
+        )
+        moments = reduce(np.add, (known[e.node.name] for e in layers if e.node.name in known))
         if factor := plan.expected_factor(layer.data_edge):
             scale = layer.per_column(factor.values)
             moments = moments / scale[:, :, None] / scale[:, None, :]
-        accumulator, inputs = plan.table.accumulator, plan.adjustment(layer.node).largest_inputs
         limit = accumulator.code_limit(layer, inputs.values) if accumulator and inputs else None
         columns = layer.columns(layer.blocks(weight / grid.steps_over(weight)))
         codes = round_in_turn(columns, moments, self.damping, grid.format, limit)
         return Codes(np.ascontiguousarray(layer.from_columns(codes), grid.dtype), grid)
+
+
+def _unsuited(plan: Draft, layer: Layer) -> str | None:
+    if not layer.regular or layer.node.op == "ConvTranspose":
+        return "only a plain Conv, Gemm or MatMul is rounded adaptively"
+    if layer.weight.size // layer.outputs > _MAX_DEPTH:
+        return f"it has more than {_MAX_DEPTH} inputs for each output"
+    pairs = [
+        plan.quantizer(each.weight_edge) if each.regular else None
+        for each in plan.sharers(layer) or ()
+    ]
+    if len({pair.format if pair and not pair.pinned else None for pair in pairs}) != 1:
+        return "its weight has a reader that could not take the same codes"
+    return None
+
+
+def _largest_inputs(plan: Draft, layers: list[Layer]) -> PerChannel | None:
+    guarded = [
+        each.values for layer in layers if (each := plan.adjustment(layer.node).largest_inputs)
+    ]
+    return PerChannel(np.max(guarded, axis=0)) if guarded else None
