@@ -6,7 +6,6 @@ from typing import Literal
 import pandas as pd
 
 from workbench.graph.graph import Graph
-from workbench.io.downgrade import in_own_opset
 from workbench.io.load import ModelFile
 from workbench.measure.accuracy import Accuracy
 from workbench.measure.baseline import Baseline
@@ -69,9 +68,10 @@ class Project:
     def snapshot(self, plan: Plan, target: Target) -> Snapshot:
         return Snapshot(plan, target, self.pipeline, self._recent)
 
-    def written(self, graph: Graph) -> Graph:
-        """Return a float graph in its file's opset: the same object, so that it is opened once."""
-        return self._written(graph, lambda: in_own_opset(graph).finish().pruned())
+    def written(self, graph: Graph, target: Target) -> Graph:
+        """Return a float graph as its file would be: the same object, so that it is opened once."""
+        numbers = self.pipeline.numbers(Plan(graph, target.table))
+        return self._written((graph, target), lambda: target.lower(numbers).graph)
 
     def calibrated_on(self, samples: Samples) -> "Project":
         """Return a project that is like this one but for its calibration data."""

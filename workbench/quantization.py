@@ -50,7 +50,8 @@ class Quantization(Measurement):
     @property
     def prepared(self) -> Graph | None:
         """The float model after the prepare passes, as its file would be written."""
-        return None if self.plan.graph.quantized else self.project.written(self.plan.graph)
+        graph = self.plan.graph
+        return None if graph.quantized else self.project.written(graph, self.target)
 
     @property
     def on_calibration_data(self) -> bool:

@@ -165,3 +165,14 @@ def test_what_openvino_refuses_is_a_workbench_error():
         openvino.TARGET.open(loaded(unsupported))
     with pytest.raises(wb.WorkbenchError, match=r"fails on the feed \(x \[3\]\)"):
         openvino.TARGET.open(loaded(residual()))({"x": np.zeros(3, np.float32)})
+
+
+@needs_openvino
+def test_a_hard_swish_that_is_written_out_still_runs_inside_its_conv():
+    text = """(float[1,16,8,8] x) => (float[1,16,8,8] y) {
+        h = Conv (x, w)  gate = HardSigmoid <alpha = 0.1666667> (h)  r = Mul (h, gate)
+        y = Conv (r, v) }"""
+    proto = model(text, 13, w=(16, 16, 1, 1), v=(16, 16, 1, 1))
+    result = wb.quantize(proto, feeds(proto), RECIPE)
+    assert result.model.opset_import[0].version == 13
+    assert result.kernels.query("node != ''").kernel.tolist() == ["Convolution"] * 2

@@ -5,15 +5,20 @@ import importlib
 import os
 import threading
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from workbench.errors import WorkbenchError
 from workbench.files import temporary_folder
 from workbench.formats.integer import UINT8
-from workbench.graph.graph import Array, Graph
+from workbench.graph.builder import Builder
+from workbench.graph.graph import Array, Graph, Node
 from workbench.graph.operators import CLAMPS, GATED, MOVES, POOLS, QDQ, WEIGHTED
 from workbench.graph.patterns import operands
+from workbench.io.downgrade import may_expand
 from workbench.io.write import write
 from workbench.lowering.lowered import Lowered
 from workbench.lowering.unpacked import UNPACKED
@@ -59,8 +64,9 @@ class OpenVino(Target):
     )
 
     def legalize(self, lowered: Lowered, plan: Plan) -> Lowered:
-        """It hands a scale on through a Concat or Resize, where a pair would only cost time."""
-        lowered = super().legalize(lowered, plan)
+        swishes = (n for n in lowered.graph.nodes if n.op == "HardSwish")
+        edits = {node.name: _with_clip for node in swishes if may_expand(plan.graph, node)}
+        lowered = super().legalize(lowered, plan).edited(edits)
         return lowered.bypassed(dict(_repeated_pairs(lowered.graph, plan)))
 
     def open(self, graph: Graph, threads: int = 1) -> Runner:
@@ -80,8 +86,21 @@ class OpenVino(Target):
         return list(_kernels(ran, graph, times))
 
 
+def _with_clip(build: Builder, hard_swish: Node) -> None:
+    """It knows `x × Clip(x + 3, 0, 6) / 6` for a hard-swish, but not `x × HardSigmoid(x)`."""
+    (x,), name = hard_swish.inputs, hard_swish.name
+    zero, three, six = (build.constant(np.float32(value), f"{name}/scalar") for value in (0, 3, 6))
+    shifted = build.add("Add", x, three, name=f"{name}/Add")
+    gate = build.add("Clip", shifted, zero, six, name=f"{name}/Clip")
+    product = build.add("Mul", x, gate, name=f"{name}/Mul")
+    build.append(replace(hard_swish, op="Div", inputs=(product, six)))
+
+
 def _repeated_pairs(graph: Graph, plan: Plan) -> Iterator[tuple[str, str]]:
-    """Yield the result of each pair whose input is on its grid already, with that input."""
+    """Yield the result of each pair whose input is on its grid already, with that input.
+
+    It hands a scale on through a Concat or Resize, where a pair would only cost time.
+    """
     for planned in plan.graph.nodes:
         if planned.op not in ("Concat", "Resize") or not plan.is_integer(planned):
             continue
