@@ -157,8 +157,9 @@ def test_subgraphs_open_and_close_and_only_changes_can_be_shown(notebook):
     expect(view.locator("[data-scope]")).to_have_count(0)
     expect(view.locator("[data-node=y]")).to_have_attribute("data-change", "changed")
 
-    view.get_by_role("application").press("n")
-    expect(view.locator("[data-selected]")).to_have_attribute("data-node", re.compile("^y/body/"))
+    for changed in ("^start$", "^y/body/"):
+        view.get_by_role("application").press("n")
+        expect(view.locator("[data-selected]")).to_have_attribute("data-node", re.compile(changed))
     expect(view.locator("[data-node='y/body/again']")).to_have_count(1)
     view.get_by_label("Changed only").check()
     expect(view.locator("[data-node='y/body/again']")).to_have_count(0)

@@ -29,7 +29,7 @@ NORMAL = """m = ReduceMean <axes = [{axis}]> (x); d = Sub (x, m); p = Pow (d, tw
 def fused(body):
     text = f"(float[8,8] x) => (float[8,8] y) {{ {body.replace(';', chr(10))} }}"
     data = [{"x": np.linspace(-9, 9, 64, dtype=np.float32).reshape(8, 8)}]
-    return prepared(model(text, **CONSTANTS), "fuse_activations", data=data)
+    return prepared(model(text, 20, **CONSTANTS), "fuse_activations", data=data)
 
 
 @pytest.mark.parametrize(

@@ -64,7 +64,7 @@ def ablation(subject: Subject) -> Json:
     table, accuracy = subject.bench.ablate(subject.recipe), subject.result.accuracy
     columns = [
         (accuracy.figure.title, "metric", 1 if accuracy.higher_is_better else -1, accuracy.format),
-        ("SQNR, dB", "sqnr", 1, lambda value, sign: f"{value:{sign}.1f}"),
+        ("SQNR, dB", "sqnr", 1, lambda value, sign: f"{value:{sign}z.1f}"),
         ("time, ms", "latency", -1, lambda value, sign: f"{value:{sign}.2g}"),
     ][accuracy.figure is SQNR :]
 
