@@ -29,7 +29,8 @@ NORMAL = """m = ReduceMean <axes = [{axis}]> (x); d = Sub (x, m); p = Pow (d, tw
 def fused(body):
     text = f"(float[8,8] x) => (float[8,8] y) {{ {body.replace(';', chr(10))} }}"
     data = [{"x": np.linspace(-9, 9, 64, dtype=np.float32).reshape(8, 8)}]
-    return prepared(model(text, 20, **CONSTANTS), "fuse_activations", data=data)
+    opset = 17 if "ReduceMean" in body else 20  # the first that has the fused operator
+    return prepared(model(text, opset, **CONSTANTS), "fuse_activations", data=data)
 
 
 @pytest.mark.parametrize(

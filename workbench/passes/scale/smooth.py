@@ -1,7 +1,7 @@
 from dataclasses import dataclass
 
 from workbench.algorithms.balance import rebalance
-from workbench.algorithms.regions import find_regions
+from workbench.algorithms.region_finder import find_regions
 from workbench.calibration.statistics import Statistics
 from workbench.passes.base import Pass
 from workbench.passes.options import option
