@@ -102,7 +102,7 @@ def test_its_steps_are_safe_for_the_reader_that_needs_the_widest():
     assert list(declined(result, "saturation_guard")) == ["z"]
     assert weights(result.model) == ["int8"]
     alone = wb.quantize(proto, feeds(proto), recipe.enable("keep_float", nodes=["z"]))
-    np.testing.assert_array_equal(step_of(result, "w")[:64], step_of(alone, "w"))
+    np.testing.assert_array_equal(step_of(result, "w"), step_of(alone, "w"))
     assert result.graph.constants["w/codes"].max() < 80
 
 
@@ -180,7 +180,10 @@ def test_branches_share_their_weights(flags):
 def test_a_branch_never_taken_pays_nothing_for_reading_codes():
     result = wb.quantize(MERGED, taking(True), evaluation=taking(False))
     serving = result.kernels.query("serves == 'y/else_branch/b'")
-    assert sorted(serving.kernel) == ["MatMul", "Mul"]  # which divides its input, as in `a`
+    assert dict(zip(serving.kernel, serving.reason, strict=True)) == {
+        "Mul": "it rescales channels",
+        "MatMul": "only its weight is quantized",
+    }
 
 
 def half(*shape):

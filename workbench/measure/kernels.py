@@ -84,7 +84,7 @@ def _why_float(
     plan: Plan, node: Node, kernel: str, decided: str | None, off: Sequence[BasePass]
 ) -> str:
     form = plan.forms.get(node.name)
-    if form and form.why_float:
+    if form and form.why_float and (kernel != "Mul" or node.op not in WEIGHTED):
         return form.why_float
     if kernel in ("Mul", "Sum", "Transpose") and kernel != node.op and node.op not in GATED:
         jobs = {

@@ -96,7 +96,10 @@ class Snapshot:
 
     def grids(self, biases: bool = True) -> list[TensorGrid]:
         """Return the distinct grids of the quantizers, in the order of the network."""
-        return list(dict.fromkeys(self._grids(biases)))
+        first: dict[tuple[str, Grid], TensorGrid] = {}
+        for each in self._grids(biases):
+            first.setdefault((each.tensor, each.grid), each)
+        return list(first.values())
 
     def _grids(self, biases: bool) -> Iterator[TensorGrid]:
         graph, numbers = self.plan.graph, self.numbers

@@ -38,7 +38,8 @@ def node(subject: Subject, name: str | None) -> Json:
         return described | {
             "op": found.op,
             "form": form.title if (form := result.plan.forms.get(name)) else "float",
-            "integer": result.plan.is_quantized(found),
+            "integer": result.plan.is_integer(found),
+            "quantized": result.plan.is_quantized(found),
             "keptFloat": recipe.is_enabled("keep_float") and name in recipe["keep_float"].nodes,
             "quantizers": _quantizers(result, _edges(result, found)),
         }

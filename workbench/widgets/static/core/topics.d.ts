@@ -85,6 +85,7 @@ export interface NodeDetails {
   op?: string;
   form?: string;
   integer?: boolean;
+  quantized?: boolean;
   keptFloat?: boolean;
   absent?: string;
 }

@@ -98,8 +98,8 @@ const facts = (pairs) =>
  * @param {Kernel} kernel
  * @param {NodeDetails} node
  */
-function keepFloat(kernel, { name, integer, keptFloat }) {
-  if (!integer && !keptFloat) return null;
+function keepFloat(kernel, { name, quantized, keptFloat }) {
+  if (!quantized && !keptFloat) return null;
   const onclick = () => kernel.change("keep_float", { node: name, keep: !keptFloat });
   return button(keptFloat ? "Quantize again" : "Keep float", onclick, { "data-key": "keep float" });
 }
