@@ -1,11 +1,13 @@
 """A result has its original's opset and IR version, raised only as far as its pairs need."""
 
+import copy
 import os
 import subprocess
 
 import numpy as np
 import onnx
 import pytest
+from onnxruntime.transformers.float16 import convert_float_to_float16
 
 import workbench as wb
 from tests.models import feeds, kernels, model, ops, run, sqnr
@@ -148,6 +150,10 @@ def test_a_change_in_writing_cannot_pass(monkeypatch):
         wb.quantize(proto, feeds(proto))
 
 
+def in_float16(proto):
+    return convert_float_to_float16(copy.deepcopy(proto), disable_shape_infer=True)
+
+
 RUN = """
 import sys, numpy, onnxruntime
 assert onnxruntime.__version__.startswith("1.17.")
@@ -158,10 +164,14 @@ numpy.save(sys.argv[3], session.run(None, dict(numpy.load(sys.argv[2])))[0])
 
 @pytest.mark.skipif("WORKBENCH_OLD_RUNTIME" not in os.environ, reason="it names no other Python")
 @pytest.mark.parametrize(
-    "proto", [ENCODER, *map(between_convs, ACTIVATIONS.values())], ids=["encoder", *ACTIVATIONS]
+    "proto",
+    [ENCODER, in_float16(ENCODER), *map(between_convs, ACTIVATIONS.values())],
+    ids=["encoder", "float16", *ACTIVATIONS],
 )
 def test_it_runs_on_onnx_runtime_1_17(proto, tmp_path):
     data, files = feeds(proto), [tmp_path / name for name in ("model.onnx", "x.npz", "y.npy")]
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(proto.graph.input[0].type.tensor_type.elem_type)
+    data = [{"x": feed["x"].astype(dtype)} for feed in data]
     wb.quantize(proto, data).save(files[0])
     np.savez(files[1], **data[0])
     subprocess.run([os.environ["WORKBENCH_OLD_RUNTIME"], "-c", RUN, *files], check=True)

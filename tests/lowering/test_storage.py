@@ -125,9 +125,11 @@ def test_a_reader_that_is_kept_float_keeps_the_floats_and_the_others_round_those
 
 
 TIED = model(
-    """(int64[16] x) => (float[16,512] y) {
-        e = Gather (table, x)  h = Tanh (e)  t = Transpose (table)  y = MatMul (h, t) }""",
+    """(int64[16] x) => (float[16,512] scaled) {
+        e = Gather (table, x)  h = Tanh (e)  t = Transpose (table)
+        y = MatMul (h, t)  scaled = Mul (y, gain) }""",
     table=(512, 64),
+    gain=0.125,
 )
 
 
@@ -136,7 +138,7 @@ def test_a_table_is_not_stored_again_for_a_float_transpose(node):
     data = [{"x": RANDOM.integers(0, 512, 16)} for _ in range(16)]
     result = quantized(TIED, wb.Recipe().enable("keep_float", nodes=[node]), data)
     assert weights(result.model) == ["float32"]
-    assert (kernels(result)["y"] == "MatMulIntegerToFloat") == (node == "e")
+    assert (kernels(result)["y"] == "QGemm") == (node == "e")
 
 
 def test_two_lookups_and_a_layer_read_one_table():
@@ -173,8 +175,16 @@ def test_branches_share_their_weights(flags):
     result = quantized(MERGED, data=taking(*flags), least=30)
     assert weights(result.model) == ["int8", "int8"]
     assert sqnr(MERGED, result.model, taking(False)) > 30
-    again = wb.quantize(result.model, taking(*flags)).model
-    assert weights(again) == ["int8", "int8"]
+    for keep in ("all", "placement", "none"):
+        recipe = wb.Recipe().enable("import_qdq", keep=keep)
+        again = wb.quantize(result.model, taking(*flags), recipe).model
+        assert weights(again) == ["int8", "int8"]
+        assert sqnr(MERGED, again, taking(True, False)) > 28
+
+
+def test_a_branch_with_no_integer_kernel_reads_codes_from_outside():
+    wide = wb.Recipe().enable("activation_ranges", bits=16)
+    assert weights(quantized(MERGED, wide, taking(True, False), 35).model) == ["int8", "int8"]
 
 
 def test_a_branch_never_taken_pays_nothing_for_reading_codes():
@@ -221,9 +231,39 @@ def test_a_float16_weight_goes_back_to_float16_after_folding_and_equalizing():
     assert weights(result.model) == ["float16", "int8"]
 
 
-def test_weights_that_would_not_survive_float16_are_not_put_back():
+@pytest.mark.parametrize(
+    "stored",
+    [half(64, 64, 1, 1), RANDOM.integers(-99, 99, (64, 64, 1, 1), np.int8)],
+    ids=["float16", "int8"],
+)
+def test_a_fold_changes_neither_the_type_of_a_stored_weight_nor_what_it_computes(stored):
     text = """(float[1,64,2,2] x) => (float[1,64,2,2] y) {
-        w = Cast <to = 1> (stored)  c = Conv (x, w)  y = Mul (c, huge) }"""
-    proto = model(text, stored=half(64, 64, 1, 1), huge=1e7)
-    result = quantized(proto, wb.Recipe().disable("compute_qdq"), least=100)
-    assert weights(result.model) == ["float32"]
+        w = Cast <to = 1> (stored)  c = Conv (x, w)  y = Mul (c, gain) }"""
+    proto = model(text, stored=stored, gain=np.geomspace(1e-7, 1e7, 64).reshape(-1, 1, 1))
+    result = quantized(proto, wb.Recipe().disable("compute_qdq"), least=110)
+    assert len(result.steps["fold_batchnorm"].changes) == 1
+    assert weights(result.model) == [stored.dtype.name]
+
+
+@pytest.mark.parametrize("op", ["Conv", "ConvTranspose"])
+def test_a_grouped_weight_is_rescaled_in_the_file_as_it_is_in_the_plan(op):
+    text = f"""(float[1,64,3,3] x) => (float[1,C,H,W] y) {{ w = Cast <to = 1> (stored)
+        a = Mul (x, inner)  c = {op} <group = 2> (a, w)  y = Mul (c, outer) }}"""
+    gains = {name: RANDOM.uniform(1, 2, (64, 1, 1)) for name in ("inner", "outer")}
+    proto = model(text, stored=half(64, 32, 3, 3), **gains)
+    assert weights(quantized(proto, wb.Recipe().disable("compute_qdq"), least=110).model) == [
+        "float16"
+    ]
+
+
+def test_a_shared_addend_is_not_stored_again_for_each_correction():
+    block = "m{i} = MatMul ({x}, w) a{i} = Add (m{i}, b) h{i} = Tanh (a{i})"
+    result = quantized(repeated(block, "float[64,64]", w=(64, 64), b=(64, 64)))
+    assert set(result.steps["bias_correction"].changes.action) == {"corrected"}
+    assert weights(result.model) == ["float32", "int8"]
+
+
+def test_slices_that_overlap_take_no_more_than_the_whole():
+    block = "v{i} = Slice (w, from{i}, to{i}) m{i} = MatMul ({x}, v{i}) h{i} = Tanh (m{i})"
+    ends = {f"{end}{i}": [i + rows] for i in range(8) for end, rows in (("from", 0), ("to", 128))}
+    assert weights(quantized(repeated(block, times=8, w=(136, 128), **ends)).model) == ["float32"]

@@ -7,7 +7,7 @@ import pytest
 
 import workbench as wb
 from tests.models import feeds, loaded, model, run, sqnr
-from workbench.io import opsets, write
+from workbench.io import upgrade, write
 from workbench.passes.prepare.remove_identity import RemoveIdentity
 
 LAYER = model("(float[1,8] x) => (float[1,8] y) { h = MatMul (x, w)  y = Neg (h) }", w=(8, 8))
@@ -43,13 +43,13 @@ def test_an_opset_10_resize_takes_the_same_pixels(scales, computed):
 
 
 def test_a_change_in_loading_cannot_pass(monkeypatch):
-    converted = opsets.converted
+    converted = upgrade.converted
 
     def faulty(proto):
         (proto := converted(proto)).graph.node[-1].op_type = "Abs"
         return proto
 
-    monkeypatch.setattr(opsets, "converted", faulty)
+    monkeypatch.setattr(upgrade, "converted", faulty)
     with pytest.raises(
         wb.WorkbenchError, match="Raising its opset changes what the model computes"
     ):

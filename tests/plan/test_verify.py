@@ -33,7 +33,10 @@ def after(edit, stage_name="scale", recipe=None):
         ("x", {"bit": 16}, "Did you mean 'bits'"),
         ("x", {"kind": "weight"}, "does not belong there"),
         ("x", {"rule": RangeRule("median")}, "a method of activation_ranges"),
-        ("x", {"factor": PerChannel(np.zeros(64))}, "positive and finite"),
+        ("x", {"factor": PerChannel(np.zeros(64))}, "must be positive"),
+        ("x", {"factor": PerChannel(np.ones(3))}, "3 values, for 64 channels"),
+        ("x", {"grid": 0.1}, "Expected a Grid"),
+        ("w", {"factor": PerChannel(np.ones(64))}, "from its node"),
         ("x", {"tensor": "y"}, "Its quantizer is for 'y'"),
         ("w", {"bits": 1}, "no codes of 1 bits"),
         ("w", {"bits": 32}, "at most 16 bits"),
@@ -54,12 +57,20 @@ def test_a_bad_quantizer_names_its_pass_and_its_tensor(tensor, fields, message):
     [
         ({"shift": np.ones(64)}, "Expected a PerChannel as its shift"),
         ({"shift": PerChannel(np.ones(3))}, "3 values, for 64 channels"),
+        ({"shift": PerChannel(np.full(64, np.nan))}, "must be finite"),
+        ({"codes": np.ones((64, 64))}, "Expected Codes"),
+        ({"input_factors": PerChannel(np.ones(64))}, "pairs of an index"),
         ({"shfit": None}, "Did you mean 'shift'"),
     ],
 )
 def test_a_bad_adjustment_names_its_pass_and_its_node(fields, message):
     with pytest.raises(wb.WorkbenchError, match=f"The pass my_edit .* at 'y'.*{message}"):
         after(lambda plan: plan.adjust(plan.nodes("Gemm")[0], **fields), "repair")
+
+
+def test_a_misspelt_tensor_is_not_passed_over_in_silence():
+    notes = after(lambda plan: plan.update("W", bits=4)).notes
+    assert notes == ["my_edit: the prepared graph has no tensor 'W'."]
 
 
 def test_a_negative_axis_counts_from_the_end():

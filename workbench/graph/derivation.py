@@ -1,18 +1,14 @@
-"""How a file stores a constant that the graph has in another type or layout."""
+"""How a file stores a constant that the graph has in another type, layout or scale."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import onnx
 from numpy.typing import NDArray
-
-_HALVES = ("float16", "bfloat16")
-#: New values go back to half precision if at most this share of them then moves by over 1%.
-_MOST_LOST = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,23 +20,39 @@ class Derivation:
     operands: tuple[Derivation | NDArray[Any] | None, ...]
 
     @staticmethod
-    def widening(half: NDArray[Any]) -> Derivation:
+    def widening(narrow: NDArray[Any]) -> Derivation:
         to_float = onnx.helper.make_attribute("to", onnx.TensorProto.FLOAT)
-        return Derivation("Cast", {"to": to_float}, (half,))
+        return Derivation("Cast", {"to": to_float}, (narrow,))
 
-    @property
-    def stored(self) -> NDArray[Any]:
-        """The weight that it comes from: the largest of its stored arrays."""
-        given = (each for each in self.operands if each is not None)
-        arrays = (each.stored if isinstance(each, Derivation) else each for each in given)
-        return max(arrays, key=lambda array: array.size)
-
-    def revised(self, values: NDArray[Any]) -> Derivation | None:
-        """Return how to store new values of the weight: in half precision, if it came so."""
-        if self.stored.dtype.name not in _HALVES or values.dtype != np.float32:
+    def narrowed(self, values: NDArray[Any]) -> Derivation | None:
+        """Return how to store a part of the weight in the weight's own type, if nothing is lost."""
+        dtype = weight_of(self).dtype
+        if values.dtype != np.float32 or dtype.itemsize >= values.itemsize:
             return None
         with np.errstate(all="ignore"):
-            half = values.astype(self.stored.dtype)
-            error = np.abs(half.astype(np.float32) - values)
-        fits = not np.isinf(error).any() and np.mean(error > np.abs(values) / 100) <= _MOST_LOST
-        return Derivation.widening(half) if fits else None
+            narrow = values.astype(dtype)
+        return Derivation.widening(narrow) if np.array_equal(narrow, values) else None
+
+
+#: What a constant can be made from.
+Origin = Derivation | NDArray[Any]
+
+
+def changed(origin: Origin, op: str, operands: Iterable[NDArray[Any]]) -> Origin:
+    """Return the origin of a constant that each of these then multiplies, or is added to."""
+    for operand in operands:
+        origin = Derivation(op, {}, (origin, operand))
+    return origin
+
+
+def stored_arrays(origin: Origin | None) -> Iterator[NDArray[Any]]:
+    if isinstance(origin, Derivation):
+        for operand in origin.operands:
+            yield from stored_arrays(operand)
+    elif origin is not None:
+        yield origin
+
+
+def weight_of(origin: Origin) -> NDArray[Any]:
+    """Return the weight that a constant comes from: the largest of its stored arrays."""
+    return max(stored_arrays(origin), key=lambda array: array.size)

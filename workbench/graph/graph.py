@@ -13,7 +13,7 @@ import onnx
 from numpy.typing import NDArray
 from onnx import helper
 
-from workbench.graph.derivation import Derivation
+from workbench.graph.derivation import Derivation, Origin, weight_of
 from workbench.graph.operators import SHAPE_READERS, is_quantized
 from workbench.memo import cached_property
 
@@ -257,20 +257,19 @@ class Graph:
         """Tell whether a constant has several readers, and is too large to copy for each."""
         return len(self.edges(tensor)) > 1 and self.constants[tensor].size > SMALL
 
-    def stored(self, constant: str) -> Array:
-        """Return the array that the user's file holds for a constant."""
-        derivation = self.derivations.get(constant)
-        return derivation.stored if derivation else self.constants[constant]
+    def origin(self, constant: str) -> Origin:
+        """Return what the user's file holds for a constant."""
+        return self.derivations.get(constant, self.constants[constant])
 
     def relatives(self, constant: str) -> Sequence[str]:
         """Return the constants, such as a table and its transpose, that one array gives."""
-        return self._families[id(self.stored(constant))]
+        return self._families[id(weight_of(self.origin(constant)))]
 
     @cached_property
     def _families(self) -> Mapping[int, list[str]]:
         families = defaultdict(list)
         for name in self.constants:
-            families[id(self.stored(name))].append(name)
+            families[id(weight_of(self.origin(name)))].append(name)
         return dict(families)
 
     def names(self) -> Names:

@@ -132,16 +132,18 @@ class Layer(ABC):
         """Shape a value for each output channel so that it broadcasts over blocks."""
         return vector.reshape(self.groups, -1, 1, 1)
 
-    def rescaled(self, inputs: Array | None = None, outputs: Array | None = None) -> Array:
-        """Return the weight, multiplied by a factor for each input and each output channel."""
-        if inputs is None and outputs is None:
-            return self.weight
-        blocks = self.blocks(self.weight)
-        if inputs is not None:
-            blocks = blocks * self.per_input(inputs.astype(np.float32))
-        if outputs is not None:
-            blocks = blocks * self.per_output(outputs.astype(np.float32))
-        return self.unblock(blocks)
+    def factors(self, inputs: Array | None, outputs: Array | None) -> list[Array]:
+        """Shape a factor for each input and each output channel to broadcast over the weight."""
+        given = (inputs, self.per_input), (outputs, self.per_output)
+        return [self._over_weight(shaped(each)) for each, shaped in given if each is not None]
+
+    def _over_weight(self, blocks: Array) -> Array:
+        blocks = blocks.swapaxes(1, 2) if self.channel_axis == 1 else blocks
+        if self.groups > 1:  # the weight's first axis runs over the groups too
+            blocks = np.broadcast_to(
+                blocks, (self.groups, len(self.weight) // self.groups, *blocks.shape[2:])
+            )
+        return blocks.reshape(-1, blocks.shape[2], *[1] * (self.weight.ndim - 2)).astype(np.float32)
 
 
 class _Conv(Layer):

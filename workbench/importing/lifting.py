@@ -7,9 +7,9 @@ import numpy as np
 from workbench.formats.grid import Grid
 from workbench.graph.graph import Edge, Graph, Node, attributes
 from workbench.graph.layer import Layer
-from workbench.graph.operators import QDQ, SHAPE_READERS
+from workbench.graph.operators import QDQ, SHAPE_READERS, WEIGHTED
 from workbench.graph.patterns import source
-from workbench.importing.pairs import Pair, grid_of, pair_ending_at, rows_ending_at
+from workbench.importing.pairs import Pair, grid_of, pair_ending_at, rows_ending_at, unpacking_at
 from workbench.lowering.gate import GATE, UNIT
 from workbench.lowering.rows import ROWS
 from workbench.plan.quantizer import IMPORTER, Quantizer
@@ -17,7 +17,7 @@ from workbench.plan.rewrite import Rewrite
 
 
 def lift_pairs(plan: Rewrite) -> None:
-    """Lift every pair that has constant steps, along with what lowering makes of gates and rows."""
+    """Lift every pair that has constant steps, along with what the forms of `lowering` write."""
     graph, dequantized = plan.graph, dict[Pair, str]()
 
     def values(pair: Pair) -> str:
@@ -32,6 +32,10 @@ def lift_pairs(plan: Rewrite) -> None:
             _lift_gate(plan, node, pair)
         elif rows := rows_ending_at(graph, node):
             _lift_rows(plan, node, values(rows[0]), rows[0].read, rows[1])
+        elif pair := unpacking_at(graph, node):
+            _lift(plan, node, values(pair), pair.read)
+            layers = (reader for reader in graph.readers(node.output) if reader.op in WEIGHTED)
+            plan.forms |= {layer.name: plan.table.weights_only for layer in layers}
         elif node.op in SHAPE_READERS:
             maker = graph.producer(node.inputs[0])
             if maker and maker.op == "QuantizeLinear":

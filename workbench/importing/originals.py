@@ -28,7 +28,8 @@ def restore_originals(plan: Rewrite, references: Iterable[Graph]) -> None:
         if rounded is None or grid is None or not rounded.size:
             continue
         if (original := _original(rounded, grid, candidates[rounded.shape])) is not None:
-            plan.revise(edge.tensor, original)
+            plan.constants[edge.tensor] = original
+            plan.derivations.pop(edge.tensor, None)
         elif layer := Layer.of(graph, graph.by_name.get(edge.reader)):
             plan.decline(layer.node, "no weight of the reference rounds to its own, which it keeps")
     plan.commit()

@@ -97,3 +97,16 @@ def rows_ending_at(graph: Graph, node: Node) -> tuple[Pair, str] | None:
     zero_point = np.zeros(len(codes), codes.dtype)
     grid = Grid(Integer.of(zero_point, axis=0), step.ravel(), zero_point)
     return Pair(rows.inputs[0], grid, grid, stored=True), rows.inputs[1]
+
+
+def unpacking_at(graph: Graph, node: Node) -> Pair | None:
+    """Match `Cast(codes) × steps`, where a DQ reads the same codes with the same steps."""
+    cast = graph.producer(node.inputs[0]) if node.op == "Mul" else None
+    codes = cast.inputs[0] if cast and cast.op == "Cast" else ""
+    if codes not in graph.constants or (steps := graph.constants.get(node.inputs[1])) is None:
+        return None
+    for pair in filter(None, (pair_ending_at(graph, reader) for reader in graph.readers(codes))):
+        same = np.array_equal(pair.read.steps_over(graph.constants[codes]), steps)
+        if same and not pair.read.zero_point.any():
+            return pair
+    return None

@@ -13,7 +13,7 @@ from google.protobuf.message import DecodeError
 from workbench.errors import WorkbenchError
 from workbench.files import StrPath, located
 from workbench.graph.graph import Array, Graph, Versions
-from workbench.io import opsets, paddle
+from workbench.io import paddle, upgrade
 from workbench.io.float16 import widened
 from workbench.io.inference import with_inferred_types, with_runtime_types
 from workbench.io.read import read
@@ -66,7 +66,7 @@ class ModelFile:
     def normalized(self) -> Graph:
         """The model in the passes' opset, with its types inferred, computing in float32."""
         with _reading(self.path):
-            graph = read(opsets.converted(self._skeleton), self._weights).pruned()
+            graph = read(upgrade.converted(self._skeleton), self._weights).pruned()
             _check_inputs(graph)
             typed = with_runtime_types(with_inferred_types(graph))
         for name in self.graph.inputs:
@@ -75,8 +75,8 @@ class ModelFile:
                     f"Raising the model's opset would change its input {name!r}. "
                     "Export it with a later opset."
                 )
-        own = opsets.opset_of(self._skeleton)
-        graph = widened(opsets.mended(typed, own))
+        own = upgrade.opset_of(self._skeleton)
+        graph = widened(upgrade.mended(typed, own))
         return replace(graph, own_versions=Versions(own or 0, self._ir_version))
 
 

@@ -155,7 +155,7 @@ class Emitter(QdqBuilder):
         if (identity := self.numbers.identity(edge)) == edge.tensor:
             return edge.tensor
         name = self._store((edge.tensor, identity), "", lambda: self.numbers.constant(edge))
-        self._versions[name] = Version(edge.tensor, identity)
+        self._versions[name] = Version(identity, self.numbers.origin(edge))
         return name
 
     def _weight_codes(self, edge: Edge) -> str:
@@ -165,7 +165,7 @@ class Emitter(QdqBuilder):
         key = edge.tensor, identity, grids, id(chosen)
         name = self._store(key, "codes", lambda: numbers.codes(edge))
         if chosen is None and len(grids) == 1:
-            self._versions[name] = Version(edge.tensor, identity, grids[0])
+            self._versions[name] = Version(identity, numbers.origin(edge), grids[0])
         return name
 
     def _store(

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench.formats.grid import Grid
-from workbench.graph.derivation import Derivation
+from workbench.graph.derivation import Derivation, Origin, stored_arrays, weight_of
 from workbench.graph.graph import SMALL, Array, Graph, Node
 from workbench.lowering.builder import QdqBuilder
 from workbench.lowering.lowered import Lowered
@@ -22,9 +22,9 @@ from workbench.lowering.lowered import Lowered
 class Version(NamedTuple):
     """What a constant of a lowered graph is of one of the float graph."""
 
-    tensor: str
-    #: That of `Numbers`, which is `tensor` if no pass has changed the values.
+    #: That of `Numbers`, which is the constant's name if no pass has changed the values.
     identity: Hashable
+    origin: Origin
     #: The grid on which it holds the nearest codes, or None if it is float.
     grid: Grid | None = None
 
@@ -32,21 +32,21 @@ class Version(NamedTuple):
 def stored_once(lowered: Lowered, source: Graph, made: Mapping[str, Version]) -> Lowered:
     """Return the lowering of `source`, for which these versions were made, without the excess."""
     graph = lowered.graph
+    plain = {t: Version(t, source.origin(t)) for t in graph.constants if t in source.constants}
     versions = {
         name: version
-        for name, values in graph.constants.items()
-        if values.size > SMALL
-        and (version := Version(name, name) if name in source.constants else made.get(name))
+        for name, version in {**plain, **made}.items()
+        if name in graph.constants and graph.constants[name].size > SMALL
     }
     floats = {version.identity: name for name, version in versions.items() if not version.grid}
-    derived = _smaller_sources(graph, source, versions, floats)
-    rounded = [name for name, v in versions.items() if v.grid and v.identity in floats]
+    rounded = [name for name, each in versions.items() if each.grid and each.identity in floats]
+    derived = _better_derived(graph, {k: v for k, v in versions.items() if k not in rounded})
     if not derived and not rounded:
         return lowered
 
     build = _Deriving(graph, [*derived, *rounded])
-    for name, origin in derived.items():
-        build.derive(name, origin, versions[name].grid)
+    for name in derived:
+        build.derive(name, versions[name].origin, versions[name].grid)
     for name in rounded:
         build.derive(name, floats[versions[name].identity], versions[name].grid)
     build.nodes += graph.nodes
@@ -55,27 +55,16 @@ def stored_once(lowered: Lowered, source: Graph, made: Mapping[str, Version]) ->
     )
 
 
-def _smaller_sources(
-    graph: Graph, source: Graph, versions: Mapping[str, Version], floats: Mapping[Hashable, str]
-) -> dict[str, Derivation | Array]:
-    """Return the versions that are better made from something else than stored, and from what."""
-    found: dict[str, Derivation | Array] = {}
-    families = defaultdict[int, list[str]](list)
-    for name, (tensor, identity, grid) in versions.items():
-        derivation = source.derivations.get(tensor)
-        if identity == tensor and not (grid and identity in floats):
-            families[id(source.stored(tensor))].append(name)
-        elif not grid and derivation and (half := derivation.revised(graph.constants[name])):
-            found[name] = half
+def _better_derived(graph: Graph, versions: Mapping[str, Version]) -> list[str]:
+    """Return the versions of each weight that take more room than all that they come from."""
+    families, found = defaultdict[int, list[str]](list), []
+    for name, version in versions.items():
+        families[id(weight_of(version.origin))].append(name)
     for names in families.values():
-        stored = source.stored(versions[names[0]].tensor)
-        if sum(graph.constants[name].nbytes for name in names) > stored.nbytes:
-            tensors = {name: versions[name].tensor for name in names}
-            found |= {
-                name: source.derivations.get(tensor, stored)
-                for name, tensor in tensors.items()
-                if graph.constants[name] is not stored
-            }
+        arrays = (array for name in names for array in stored_arrays(versions[name].origin))
+        stored = {id(array): array.nbytes for array in arrays}
+        if sum(graph.constants[name].nbytes for name in names) > sum(stored.values()):
+            found += [name for name in names if graph.constants[name] is not versions[name].origin]
     return found
 
 
@@ -88,11 +77,11 @@ class _Deriving(QdqBuilder):
             del self.constants[name]
         self._values: dict[int, str] = {}
 
-    def derive(self, name: str, origin: Derivation | Array | str, grid: Grid | None) -> None:
+    def derive(self, name: str, origin: Origin | str, grid: Grid | None) -> None:
         value = origin if isinstance(origin, str) else self._value(origin, name)
         self.rename(self.quantize(value, grid, name) if grid else value, name)
 
-    def _value(self, origin: Derivation | Array | None, label: str) -> str:
+    def _value(self, origin: Origin | None, label: str) -> str:
         if origin is None:
             return ""
         if id(origin) not in self._values:

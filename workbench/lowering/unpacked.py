@@ -14,10 +14,8 @@ class Unpacked(Expansion):
 
     def emit(self, emitter: Emitter, node: Node, result: str) -> None:
         inputs, layer = list(emitter.inputs(node)), Layer.of(emitter.graph, node)
-        assert layer is not None
-        edge, grid = layer.weight_edge, emitter.numbers.grid(layer.weight_edge)
-        if not grid.format.block:
-            label = edge.tensor
+        if layer and not emitter.numbers.grid(layer.weight_edge).format.block:
+            edge, label = layer.weight_edge, layer.weight_edge.tensor
             codes = emitter.once(
                 "Cast", emitter.codes(edge), name=f"{label}/Cast", to=TensorProto.FLOAT
             )

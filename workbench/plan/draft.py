@@ -150,6 +150,10 @@ class Draft(PlanView):
     def update(self, where: str | Edge, **fields: Any) -> None:
         """Set fields of the free quantizers on an edge or a tensor, or of their formats."""
         tensor = where.tensor if isinstance(where, Edge) else where
+        if not isinstance(tensor, str):
+            raise invalid(self._owner, type(where).__name__, "Expected a tensor's name or an edge.")
+        if not self.graph.edges(tensor):
+            self.warnings.append(f"{self._owner}: the prepared graph has no tensor {tensor!r}.")
         if isinstance(axis := fields.get("axis"), int) and axis < 0:
             fields["axis"] = axis + len(self.graph.shape(tensor) or ())
         for edge in [where] if isinstance(where, Edge) else self.graph.edges(where):

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
+from functools import reduce
 from typing import Protocol
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from workbench.formats.format import Format
 from workbench.formats.grid import Grid
 from workbench.formats.integer import INT32
+from workbench.graph.derivation import Origin, changed
 from workbench.graph.graph import Array, Edge, Node
 from workbench.graph.layer import Layer
 from workbench.memo import Memo, cached_property
@@ -57,19 +59,25 @@ class Numbers:
 
     def constant(self, edge: Edge) -> Array:
         """Return a constant as its reader uses it: rescaled or shifted, but still float."""
+        op, operands = self._changes(edge)
+        values = self.plan.graph.constants[edge.tensor]
+        return reduce(np.multiply if op == "Mul" else np.add, operands, values)
+
+    def origin(self, edge: Edge) -> Origin:
+        """Return how nodes could make that from what the user's file stores."""
+        return changed(self.plan.graph.origin(edge.tensor), *self._changes(edge))
+
+    def _changes(self, edge: Edge) -> tuple[str, list[Array]]:
         graph = self.plan.graph
-        node, values = graph.by_name.get(edge.reader), graph.constants[edge.tensor]
-        if node is None or node.name not in self.plan.adjustments:
-            return values
-        adjustment, layer = self.plan.adjustment(node), Layer.of(graph, node)
-        if layer and edge == layer.weight_edge:
+        if edge.reader not in self.plan.adjustments:
+            return "Mul", []
+        node, adjustment = graph.by_name[edge.reader], self.plan.adjustments[edge.reader]
+        if (layer := Layer.of(graph, node)) and edge == layer.weight_edge:
             inputs, outputs = self.plan.expected_factor(layer.data_edge), adjustment.output_factor
-            return layer.rescaled(
+            return "Mul", layer.factors(
                 inputs.values if inputs else None, 1 / outputs.values if outputs else None
             )
-        if node.op == "Add" and adjustment.shift:
-            return values + adjustment.shift.values
-        return values
+        return "Add", [adjustment.shift.values] if node.op == "Add" and adjustment.shift else []
 
     def codes(self, edge: Edge) -> Array:
         """Return the codes of a quantized constant."""

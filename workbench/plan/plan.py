@@ -78,13 +78,9 @@ class PlanView:
     def sharers(self, layer: Layer) -> list[Layer] | None:
         """Return the layers whose weight is this one's, and must change with it, itself included.
 
-        None means that a changed weight would have to be stored beside the unchanged one.
+        None means that something reads it in another way, and could not follow a change.
         """
         graph, tensor = self.graph, layer.weight_edge.tensor
-        if len(relatives := graph.relatives(tensor)) > 1 and not all(
-            edge in self.quantizers for relative in relatives for edge in graph.edges(relative)
-        ):
-            return None
         if not graph.is_shared(tensor):
             return [layer]
         sharers = []

@@ -50,7 +50,7 @@ class Quantizer:
     serves: frozenset[str] = frozenset()
 
     def __post_init__(self) -> None:
-        if self.grid is not None:
+        if isinstance(self.grid, Grid):
             object.__setattr__(self, "format", self.grid.format)
 
     def updated(self, **fields: Any) -> Self:

@@ -2,8 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import reduce
 
-from workbench.graph.derivation import Derivation
+import numpy as np
+
+from workbench.graph.derivation import Derivation, changed
 from workbench.graph.graph import Array, Edge, Graph, Node
 from workbench.graph.operators import QDQ
 from workbench.io.inference import with_inferred_types
@@ -63,16 +66,20 @@ class Rewrite(PlanView):
         self.note(node, "declined", reason)
 
     def constant(self, wish: str, values: Array) -> str:
-        """Add a constant, which is stored like any that has the wished name, and return its own."""
+        """Add a constant, and return its name."""
         name = self.names.fresh(wish)
-        self.revise(name, values, like=self.derivations.get(wish))
+        self.constants[name] = values
         return name
 
-    def revise(self, name: str, values: Array, like: Derivation | None = None) -> None:
-        """Give a constant new values."""
-        self.constants[name], earlier = values, self.derivations.pop(name, like)
-        if earlier and (revised := earlier.revised(values)):
-            self.derivations[name] = revised
+    def multiplied(self, tensor: str, factors: Sequence[Array], in_place: bool) -> str:
+        """Multiply a constant of `graph`, or a copy of it, and keep track of how it is stored."""
+        graph, name = self.graph, tensor if in_place else self.names.fresh(tensor)
+        self.constants[name] = reduce(np.multiply, factors, graph.constants[tensor])
+        origin = changed(graph.origin(tensor), "Mul", factors)
+        traced = tensor in graph.derivations or len(graph.relatives(tensor)) > 1
+        if traced and isinstance(origin, Derivation):
+            self.derivations[name] = origin
+        return name
 
     def replace(self, old: Sequence[Node], new: Sequence[Node]) -> None:
         """Put new nodes where the last of the old ones was, and remove the others."""

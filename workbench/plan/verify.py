@@ -6,9 +6,11 @@ import numpy as np
 
 from workbench.errors import WorkbenchError
 from workbench.formats.format import Format
-from workbench.graph.graph import Edge
+from workbench.formats.grid import Grid
+from workbench.graph.graph import Edge, Graph
 from workbench.graph.layer import Layer
-from workbench.plan.adjustment import Adjustment, PerChannel
+from workbench.graph.patterns import split_constant
+from workbench.plan.adjustment import Adjustment, Codes, PerChannel
 from workbench.plan.form import Form
 from workbench.plan.plan import Plan
 from workbench.plan.quantizer import Method, Quantizer, RangeRule
@@ -41,8 +43,8 @@ def _quantizer_fault(plan: Plan, edge: Edge, pair: Quantizer) -> str | None:
     graph, format = plan.graph, pair.format
     if edge not in graph.edges(pair.tensor):
         return f"Its quantizer is for {pair.tensor!r}, which {edge.reader!r} does not read there."
-    if pair.pinned:
-        return None
+    if pair.grid is not None:
+        return _grid_fault(graph, edge.tensor, pair.grid)
     if (pair.kind == "activation") == (edge.tensor in graph.constants):
         return f"A quantizer of the kind {pair.kind!r} does not belong there."
     if not isinstance(format, Format):
@@ -52,7 +54,11 @@ def _quantizer_fault(plan: Plan, edge: Edge, pair: Quantizer) -> str | None:
     if format.opset > graph.opset:
         return f"Its format needs opset {format.opset}, and the model stops at {graph.opset}."
     if pair.kind == "weight":
-        return _weight_fault(plan, edge, format)
+        return (
+            "A weight takes its factors from its node."
+            if pair.factor
+            else _weight_fault(plan, edge, format)
+        )
     if format.axis is not None:
         return f"Only a weight can have a step for each channel: {pair.kind}s have one."
     if pair.kind == "activation" and not format.fills_type:
@@ -62,7 +68,17 @@ def _quantizer_fault(plan: Plan, edge: Edge, pair: Quantizer) -> str | None:
         )
     if not isinstance(pair.rule, RangeRule) or pair.rule.method not in get_args(Method):
         return f"Expected a RangeRule with a method of activation_ranges, not {pair.rule!r}."
-    return _vector_fault("factor", pair.factor)
+    return _factor_fault(graph, edge.tensor, pair.factor)
+
+
+def _grid_fault(graph: Graph, tensor: str, grid: object) -> str | None:
+    if not isinstance(grid, Grid):
+        return f"Expected a Grid, not {grid!r}."
+    shape, axis = graph.shape(tensor) or (), grid.axis
+    size = 1 if axis is None else shape[axis] if -len(shape) <= axis < len(shape) else None
+    if isinstance(size, int) and not grid.format.block and grid.step.size != size:
+        return f"Its grid has {grid.step.size} steps, where {size} are needed."
+    return None
 
 
 def _weight_fault(plan: Plan, edge: Edge, format: Format) -> str | None:
@@ -84,28 +100,52 @@ def _weight_fault(plan: Plan, edge: Edge, format: Format) -> str | None:
 def _adjustment_fault(plan: Plan, name: str, changes: Adjustment) -> str | None:
     if name not in plan.graph.by_name:
         return "There is no such node."
-    layer = Layer.of(plan.graph, plan.graph.by_name[name])
-    inputs, outputs = (layer.inputs, layer.outputs) if layer else (None, None)
+    graph, node = plan.graph, plan.graph.by_name[name]
+    layer, factors = Layer.of(graph, node), changes.input_factors
+    outputs = layer.outputs if layer else None
+    if not isinstance(factors, tuple) or not all(isinstance(each, tuple) for each in factors):
+        return "Expected pairs of an index and a PerChannel as its input_factors."
+    if changes.output_factor is not None and not factors and not (layer and layer.regular):
+        return "With no weight to absorb an output_factor, it can only carry one from its inputs."
+    has_bias = layer.regular if layer else node.op == "Add" and split_constant(graph, node)
+    if changes.shift is not None and not has_bias:
+        return "It has no bias to shift."
+    if changes.codes is not None and not _fit(changes.codes, layer):
+        return "Expected Codes with the shape of its weight, and the type of their grid."
     faults = [
-        *(_vector_fault("input factor", factor, inputs) for _, factor in changes.input_factors),
-        _vector_fault("output_factor", changes.output_factor, outputs),
+        *(_factor_fault(graph, node.input(index), factor) for index, factor in factors),
+        _factor_fault(graph, node.output, changes.output_factor),
         _vector_fault("min_step", changes.min_step, outputs),
-        _vector_fault("largest_inputs", changes.largest_inputs, inputs),
+        _vector_fault("largest_inputs", changes.largest_inputs, layer.inputs if layer else None),
         _vector_fault("shift", changes.shift, outputs),
     ]
     return next(filter(None, faults), None)
 
 
-def _vector_fault(label: str, vector: object, channels: int | None = None) -> str | None:
+def _fit(codes: object, layer: Layer | None) -> bool:
+    if not isinstance(codes, Codes) or layer is None:
+        return False
+    return (codes.values.shape, codes.values.dtype) == (layer.weight.shape, codes.grid.dtype)
+
+
+def _factor_fault(graph: Graph, tensor: str, factor: object) -> str | None:
+    if not isinstance(factor, PerChannel):
+        return _vector_fault("factor", factor, None)
+    shape = graph.shape(tensor) or ()
+    size = shape[factor.axis] if -len(shape) <= factor.axis < 0 else None
+    if not np.all(factor.values > 0):
+        return "Its factor must be positive."
+    return _vector_fault("factor", factor, size if isinstance(size, int) else None)
+
+
+def _vector_fault(label: str, vector: object, channels: int | None) -> str | None:
     if vector is None:
         return None
     if not isinstance(vector, PerChannel):
         return f"Expected a PerChannel as its {label}, not a {type(vector).__name__}."
     if channels is not None and vector.values.shape != (channels,):
         return f"Its {label} has {vector.values.size} values, for {channels} channels."
-    if label.endswith("factor") and not np.all((vector.values > 0) & np.isfinite(vector.values)):
-        return f"Its {label} must be positive and finite."
-    return None
+    return None if np.isfinite(vector.values).all() else f"Its {label} must be finite."
 
 
 def _form_fault(plan: Plan, name: str, form: Form) -> str | None:

@@ -4,7 +4,6 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +12,8 @@ import onnx
 
 from workbench.files import temporary_folder
 from workbench.formats.integer import INT32, UINT8
-from workbench.graph.builder import Builder, Edit
-from workbench.graph.graph import Graph, Node
-from workbench.graph.layer import Layer
-from workbench.graph.operators import CLAMPS, ELEMENTWISE, GATED, MOVES, POOLS
-from workbench.io.downgrade import may_expand
+from workbench.graph.graph import Graph
+from workbench.graph.operators import ELEMENTWISE, GATED, MOVES, POOLS
 from workbench.lowering.gate import GATE
 from workbench.lowering.gated import GATE_AND_MUL
 from workbench.lowering.lowered import Lowered
@@ -29,7 +25,7 @@ from workbench.runtime.probe import Probe
 from workbench.runtime.session import Session
 from workbench.targets import limits
 from workbench.targets.base import Feeds, KernelRun, Runner, Target, numbered, numbers_in
-from workbench.targets.fences import fence_before, float_fences
+from workbench.targets.onnxruntime_quirks import legalized
 from workbench.targets.x86 import PAIR_SUMS
 
 _INTEGER = re.compile(r"QLinear.*|QGemm|QAttention|.*Integer.*|DynamicQuantize(MatMul|LSTM)")
@@ -65,13 +61,7 @@ class OnnxRuntime(Target):
     )
 
     def legalize(self, lowered: Lowered, plan: Plan) -> Lowered:
-        edits: dict[str, Edit] = {}
-        for node in plan.graph.nodes:
-            if _would_merge(plan, node):
-                edits[node.name] = _as_sum if node.op == "Add" else fence_before
-            elif _would_not_fuse_again(plan, node):
-                edits[node.name] = fence_before
-        return lowered.edited(edits | float_fences(plan))
+        return legalized(lowered, plan)
 
     def open(self, graph: Graph, threads: int = 1) -> Runner:
         return Session(graph, threads=threads)
@@ -104,7 +94,7 @@ class OnnxRuntime(Target):
 
         kernels, codes, makers = [], set[str](), dict[str, str]()
         key = ""
-        for node in _all_nodes(optimized.graph):
+        for node in _working_nodes(optimized.graph):
             key = node.name or f"{key}+"
             numbers = numbers_in(node.name, *node.output)
             inherited = next((makers[tensor] for tensor in node.input if tensor in makers), "")
@@ -118,36 +108,6 @@ class OnnxRuntime(Target):
             integer |= levels == [_ROUNDS_TO_INT8]
             kernels.append(KernelRun(origin, node.op_type, integer, times.get(key, np.nan)))
         return kernels
-
-
-def _would_merge(plan: Plan, node: Node) -> bool:
-    """Tell whether a node would merge with the product before it, into float. A Sum never does.
-
-    A clamp does unless a pair follows at once. The Add of a bias does if shapes are fixed.
-    """
-    graph = plan.graph
-    if (node.op != "Add" and node.op not in CLAMPS) or plan.input_quantizers(node):
-        return False
-    layers = (Layer.of(graph, graph.producer(tensor)) for tensor in node.inputs)
-    product = next((each for each in layers if each and each.node.op in ("Gemm", "MatMul")), None)
-    weight = product and plan.quantizer(product.weight_edge)
-    if not product or not weight or weight.pinned:
-        return False
-    if node.op == "Add":
-        shape = graph.shape(node.output) or (None,)
-        return product.node.op == "MatMul" and all(isinstance(dim, int) for dim in shape)
-    after = map(plan.quantizer, plan.value_edges(node.output))
-    return not all(pair and pair.factor == plan.carried_factor(node.output) for pair in after)
-
-
-def _as_sum(build: Builder, add: Node) -> None:
-    build.append(replace(add, op="Sum"))
-
-
-def _would_not_fuse_again(plan: Plan, node: Node) -> bool:
-    """Each reader of a DQ gets a copy of it, which hides a GELU or a norm that is written out."""
-    has_kernel = node.op in ("Gelu", "LayerNormalization")
-    return has_kernel and node.edge(0) in plan.quantizers and may_expand(plan.graph, node)
 
 
 def _kernel_times(events: list[dict[str, Any]], runs: int) -> dict[str, float]:
@@ -166,12 +126,12 @@ def _kernel_times(events: list[dict[str, Any]], runs: int) -> dict[str, float]:
     return {name: float(np.median(ms)) * len(ms) / runs for name, ms in calls.items()}
 
 
-def _all_nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
+def _working_nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
     """Yield the nodes of every scope, without the If, Loop and Scan whose time is theirs."""
     for node in graph.node:
         inner = [attribute.g for attribute in node.attribute if attribute.HasField("g")]
         for subgraph in inner:
-            yield from _all_nodes(subgraph)
+            yield from _working_nodes(subgraph)
         if not inner:
             yield node
 

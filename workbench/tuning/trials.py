@@ -1,4 +1,4 @@
-"""PlanView that compare the results of several recipes."""
+"""The recipes that have been measured, as a table of accuracy against speed."""
 
 from collections.abc import Mapping
 

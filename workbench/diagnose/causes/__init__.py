@@ -1,4 +1,4 @@
-"""The detectors. Each looks for evidence in a experiment, and yields suspects."""
+"""The detectors. Each looks for evidence in an experiment, and yields suspects."""
 
 from collections.abc import Callable, Iterable
 

@@ -37,7 +37,7 @@ class ComputeQdq(Pass):
             computed = not graph.activations.issuperset(
                 set(node.inputs[:2]) - graph.constants.keys()
             )
-            if plan.is_quantized(node) and not _lacks_output_pair(plan, node):
+            if plan.is_integer(node) and not _lacks_output_pair(plan, node):
                 plan.decline(node, "it is quantized already")
             elif graph.dtype(node.output) not in (TensorProto.FLOAT, TensorProto.UNDEFINED):
                 plan.decline(node, "it does not compute in float32")
@@ -47,7 +47,7 @@ class ComputeQdq(Pass):
                 plan.decline(node, "it multiplies two activations; set weightless to quantize it")
             elif reason := obstacle(plan, statistics, node) or _too_uneven(plan, statistics, node):
                 plan.decline(node, reason)
-            elif plan.is_quantized(node):
+            elif plan.is_integer(node):
                 plan.quantize(node, "it came without the pair on its output that its kernel needs")
             else:
                 plan.quantize(node, f"a {node.op} is where the time and the weights are")

@@ -203,12 +203,11 @@ def _apply(plan: Rewrite, fold: _Fold) -> None:
         bias = (
             bias + (layer.blocks(layer.weight) * layer.per_input(inner_shift)).sum((2, 3)).ravel()
         )
-    weight = layer.weight_edge.tensor
-    rescaled = layer.rescaled(inner_scale if before else None, scale)
-    if not plan.graph.is_shared(weight):
-        weight = _renewed(plan, weight, rescaled)
-    elif not np.array_equal(rescaled, layer.weight):
-        plan.revise(weight, rescaled)
+    graph, weight = plan.graph, layer.weight_edge.tensor
+    if (inner_scale != 1).any() or (scale != 1).any() or not graph.is_shared(weight):
+        factors = layer.factors(inner_scale if before else None, scale)
+        in_place = graph.is_shared(weight) or len(graph.edges(weight)) == 1
+        weight = plan.multiplied(weight, factors, in_place)
     if pairs := plan.quantizers.get(layer.weight_edge):
         plan.quantizers[layer.weight_edge] = tuple(
             replace(q, grid=q.grid and _rescaled(q.grid, layer, scale)) for q in pairs
@@ -231,8 +230,9 @@ def _apply(plan: Rewrite, fold: _Fold) -> None:
 
 
 def _renewed(plan: Rewrite, name: str, values: Array) -> str:
-    """Store a constant's new values, under its own name unless another node reads it too."""
+    """Store a bias's new values, under its own name unless another node reads it too."""
     if len(plan.graph.edges(name)) != 1:
         return plan.constant(name, values)
-    plan.revise(name, values)
+    plan.constants[name] = values
+    plan.derivations.pop(name, None)
     return name

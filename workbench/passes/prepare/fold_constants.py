@@ -5,7 +5,7 @@ import numpy as np
 
 from workbench.algorithms.padding import fold_padding
 from workbench.errors import WorkbenchError
-from workbench.graph.derivation import Derivation
+from workbench.graph.derivation import Derivation, weight_of
 from workbench.graph.graph import SMALL, Array, Graph, Node, Scope
 from workbench.graph.operators import QDQ, RESHAPES, is_standard
 from workbench.passes.base import PreparePass
@@ -83,13 +83,13 @@ def _fold(plan: Rewrite, node: Node, values: dict[str, Array]) -> None:
     operands = tuple(plan.derivations.get(t) or plan.constants.get(t) for t in node.inputs)
     derivation = Derivation(node.op, node.attributes, operands)
     for tensor in filter(None, node.outputs):
-        result = values[tensor]
+        result = plan.constants[tensor] = values[tensor]
         if result.size <= SMALL or not any(node.inputs):
-            plan.constants[tensor] = result
-        elif len(node.outputs) == 1 and result.size == derivation.stored.size:
-            plan.constants[tensor], plan.derivations[tensor] = result, derivation
-        else:
-            plan.revise(tensor, result, like=derivation)
+            continue
+        if len(node.outputs) == 1 and result.size <= weight_of(derivation).size:
+            plan.derivations[tensor] = derivation
+        elif narrow := derivation.narrowed(result):
+            plan.derivations[tensor] = narrow
     if node.op == "Identity" and values[node.output].size > SMALL:  # a weight's second name
         plan.alias(node.output, node.inputs[0])
 
@@ -142,8 +142,8 @@ def _fold_coefficients(plan: Rewrite, gemm: Node) -> None:
             and gemm.edge(index) not in plan.quantizers
             and not (index == 1 and plan.graph.is_shared(tensor))
         ):
-            values = plan.constants[tensor]
-            inputs[index] = plan.constant(tensor, (values * coefficient).astype(values.dtype))
+            factor = np.array(coefficient).astype(plan.constants[tensor].dtype)
+            inputs[index] = plan.multiplied(tensor, [factor], in_place=False)
             del attributes[name]
             plan.note(gemm, "folded", f"{name} = {coefficient:g} went into {tensor}")
     if len(attributes) < len(gemm.attributes):

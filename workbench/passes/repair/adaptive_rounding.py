@@ -5,7 +5,8 @@ import numpy as np
 
 from workbench.algorithms.gptq import round_in_turn
 from workbench.calibration.statistics import Statistics
-from workbench.graph.graph import Array, Node
+from workbench.graph.derivation import weight_of
+from workbench.graph.graph import SMALL, Array, Node
 from workbench.graph.layer import Layer
 from workbench.passes.base import Pass
 from workbench.passes.options import option
@@ -86,7 +87,16 @@ def _unsuited(plan: Draft, layer: Layer) -> str | None:
         plan.quantizer(each.weight_edge) if each.regular else None
         for each in plan.sharers(layer) or ()
     ]
-    if len({pair.format if pair and not pair.pinned else None for pair in pairs}) != 1:
+    graph, formats = plan.graph, {q.format if q and not q.pinned else None for q in pairs}
+    relatives = graph.relatives(layer.weight_edge.tensor)
+    whole = (
+        name
+        for name in relatives
+        if graph.constants[name].size == weight_of(graph.origin(name)).size
+    )
+    uses = (edge for name in whole for edge in graph.edges(name))
+    in_float = layer.weight.size > SMALL and not all(edge in plan.quantizers for edge in uses)
+    if len(formats) != 1 or in_float:
         return "its weight has a reader that could not take the same codes"
     return None
 
