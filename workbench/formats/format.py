@@ -1,7 +1,7 @@
 """What every number format is."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from numbers import Integral
 from typing import Any, TypeVar
@@ -12,6 +12,7 @@ import onnx
 from workbench.errors import WorkbenchError
 from workbench.graph.arrays import abs_max, along
 from workbench.graph.graph import Array
+from workbench.memo import cached_property
 
 Span = TypeVar("Span", float, Array)
 
@@ -82,11 +83,14 @@ class Format(ABC):
         """Whether its limits are those of its type, at which a QuantizeLinear saturates."""
         return self.bits == 8 * self.dtype.itemsize
 
-    @property
+    @cached_property
     def opset(self) -> int:
         """The first opset whose DequantizeLinear reads it."""
         granular = _PER_BLOCK if self.block else _PER_TENSOR if self.axis is None else _PER_AXIS
         return max(granular, _first_opset(self.dtype))
+
+    def along(self, axis: int | None) -> "Format":
+        return _along(self, axis)
 
     def noise(self, span: Span) -> Span:
         """Return the power of the rounding error over a range of this width: `step² / 12`."""
@@ -106,6 +110,11 @@ class Format(ABC):
         if self.block is None:
             return along(per_step, self.axis, len(shape))
         return per_step.take(np.arange(shape[self.axis]) // self.block, self.axis)
+
+
+@cache
+def _along(format: Format, axis: int | None) -> Format:
+    return replace(format, axis=axis)
 
 
 @cache

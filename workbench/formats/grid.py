@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,7 @@ class Grid:
         return Grid(format, steps, np.full(steps.shape, zero_point, format.dtype))
 
     @staticmethod
+    @lru_cache(4096)  # every pass asks for those of the whole plan
     def covering(format: Format, low: float, high: float) -> Grid:
         """Return the finest grid over a range, which is widened to hold zero exactly."""
         low, high = min(low, 0.0), max(high, 0.0)
@@ -55,7 +57,7 @@ class Grid:
 
     def along(self, axis: int | None) -> Grid:
         """Return the grid of the same values, after a change of layout has moved their axis."""
-        return replace(self, format=replace(self.format, axis=axis))
+        return replace(self, format=self.format.along(axis))
 
     @property
     def low(self) -> Array:

@@ -27,6 +27,7 @@ class Builder:
         #: For each new node, the name of the graph's node for which it was made.
         self.origins: dict[str, str] = {}
         self.origin = ""
+        self._scalars: dict[tuple[float, str], str] = {}
 
     def append(self, node: Node) -> None:
         self.nodes.append(node)
@@ -45,6 +46,12 @@ class Builder:
         name = self.names.fresh(name or self.label)
         self.constants[name] = np.asarray(values)
         return name
+
+    def scalar(self, value: float) -> str:
+        """Return a float32 constant, of which each scope has one for each value."""
+        if (key := (value, self.scope)) not in self._scalars:
+            self._scalars[key] = self.constant(np.float32(value), f"scalar/{value:g}")
+        return self._scalars[key]
 
     def tensor(self, dtype: int, shape: Shape | None = None) -> str:
         """Return a new name with a declared type, as an input or output of a scope needs."""
@@ -67,9 +74,9 @@ class Builder:
 Edit = Callable[[Builder, Node], None]
 
 
-def edited(graph: Graph, edits: Mapping[str, Edit], label: str = "added") -> Builder:
+def edited(graph: Graph, edits: Mapping[str, Edit]) -> Builder:
     """Return a builder that has a graph's nodes, with those of these names replaced."""
-    build = Builder(graph, label)
+    build = Builder(graph)
     for node in graph.nodes:
         build.origin, build.scope = node.name, node.scope
         edits.get(node.name, Builder.append)(build, node)

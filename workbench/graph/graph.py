@@ -6,6 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,7 +60,22 @@ class Node:
 
 def attributes(**values: Any) -> dict[str, onnx.AttributeProto]:
     """Return the attributes for a new node, leaving out those that are None."""
-    return {k: helper.make_attribute(k, v) for k, v in values.items() if v is not None}
+    return {
+        name: (_whole_attribute if type(value) is int else helper.make_attribute)(name, value)
+        for name, value in values.items()
+        if value is not None
+    }
+
+
+@lru_cache(256)
+def _whole_attribute(name: str, value: int) -> onnx.AttributeProto:
+    """Every pair has an axis, and ONNX is slow to make one."""
+    return helper.make_attribute(name, value)
+
+
+@cache
+def element_type(dtype: np.dtype[Any]) -> int:
+    return int(helper.np_dtype_to_tensor_dtype(dtype))
 
 
 class Edge(NamedTuple):
@@ -153,6 +169,11 @@ class Graph:
         return {t: i for i, node in enumerate(self.nodes) for t in node.outputs if t}
 
     @cached_property
+    def layers(self) -> dict[Node, object]:
+        """What `Layer.of` has found so far."""
+        return {}
+
+    @cached_property
     def _edges(self) -> Mapping[str, list[Edge]]:
         edges = defaultdict(list)
         for node in self.nodes:
@@ -230,7 +251,7 @@ class Graph:
     def dtype(self, tensor: str) -> int:
         """Return the ONNX element type, which is 0 if unknown."""
         if tensor in self.constants:
-            return int(helper.np_dtype_to_tensor_dtype(self.constants[tensor].dtype))
+            return element_type(self.constants[tensor].dtype)
         return int(self.types[tensor].tensor_type.elem_type) if tensor in self.types else 0
 
     def numpy_dtype(self, tensor: str) -> np.dtype:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
@@ -29,10 +30,12 @@ class Layer(ABC):
         """Return the node as a layer, if it is one."""
         if node is None or node.op not in _KINDS:
             return None
-        layer = _KINDS[node.op](node, graph)
-        weight = graph.constants.get(layer.weight_edge.tensor)
-        usable = weight is not None and weight.dtype == np.float32 and weight.size > 0
-        return layer if usable and layer.data_edge.tensor not in graph.constants else None
+        if node not in graph.layers:
+            layer = _KINDS[node.op](node, graph)
+            weight = graph.constants.get(layer.weight_edge.tensor)
+            usable = weight is not None and weight.dtype == np.float32 and weight.size > 0
+            graph.layers[node] = layer if usable and node.inputs[0] not in graph.constants else None
+        return cast("Layer | None", graph.layers[node])
 
     @property
     @abstractmethod
@@ -48,15 +51,15 @@ class Layer(ABC):
     def blocks(self, weight: Array) -> Array:
         """View an array of the weight's shape as `[group, output, input, kernel]`."""
 
-    @property
+    @cached_property
     def data_edge(self) -> Edge:
         return self.node.edge(0)
 
-    @property
+    @cached_property
     def weight_edge(self) -> Edge:
         return self.node.edge(1)
 
-    @property
+    @cached_property
     def weight(self) -> Array:
         return self.graph.constants[self.weight_edge.tensor]
 
@@ -64,7 +67,7 @@ class Layer(ABC):
     def groups(self) -> int:
         return int(self.node.attribute("group", 1))
 
-    @property
+    @cached_property
     def layout(self) -> tuple[object, ...]:
         """Equal for layers that read one weight in the same way."""
         return self.node.op, self.channel_axis, self.groups
@@ -85,7 +88,7 @@ class Layer(ABC):
     def depthwise(self) -> bool:
         return False
 
-    @property
+    @cached_property
     def regular(self) -> bool:
         """Whether it is plainly `weight @ input + bias`, with a constant bias for each channel."""
         if not self.node.input(2):
@@ -93,7 +96,7 @@ class Layer(ABC):
         bias = self.graph.constants.get(self.node.inputs[2])
         return bias is not None and bias.size == (bias.shape or (1,))[-1]
 
-    @property
+    @cached_property
     def bias(self) -> Array | None:
         """The bias of a regular layer, as a vector."""
         if not self.node.input(2):
@@ -200,7 +203,7 @@ class _Gemm(_MatMul):
     def channel_axis(self) -> int:
         return 0 if self.node.attribute("transB", 0) else 1
 
-    @property
+    @cached_property
     def regular(self) -> bool:
         scaled = any(self.node.attribute(name, 1.0) != 1 for name in ("alpha", "beta"))
         return not scaled and not self.node.attribute("transA", 0) and super().regular

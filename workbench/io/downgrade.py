@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, cast
 import onnx
 from onnx import TensorProto, helper
 
-from workbench.graph.builder import Builder, Edit, edited
+from workbench.graph.builder import Builder, Edit
 from workbench.graph.graph import Graph, Node, attributes
 from workbench.io.expansions import expansion_of
 
@@ -23,10 +23,10 @@ OLDEST = 11
 _OLDEST_IR = 4
 
 
-def in_own_opset(graph: Graph) -> Builder:
-    """Return a builder that has the graph in the least opset, from its own on, that can hold it."""
+def downgrade(graph: Graph) -> tuple[Graph, dict[str, Edit]]:
+    """Declare the least opset, from the graph's own on, that holds it once it has these edits."""
     if graph.own_versions is None:
-        return edited(graph, {})
+        return graph, {}
     own, ir = graph.own_versions
     candidates = range(max(own, OLDEST), graph.opset)
     found = ((opset, edits) for opset in candidates if (edits := _edits(graph, opset)) is not None)
@@ -38,7 +38,7 @@ def in_own_opset(graph: Graph) -> Builder:
     standard.version = opset
     needed = helper.find_min_ir_version_for([standard]) if opset != own else _OLDEST_IR
     header.ir_version = max(ir, needed)
-    return edited(replace(graph, header=header, own_versions=None), edits)
+    return replace(graph, header=header, own_versions=None), edits
 
 
 def may_expand(graph: Graph, node: Node) -> bool:
@@ -71,7 +71,7 @@ def _put(earlier: Node, build: Builder, _: Node) -> None:
 
 class _Schema(NamedTuple):
     since: int
-    #: The name and the element types of each input. The last may be repeated.
+    #: The name and the element types of each input, 0 among them for unknown.
     inputs: list[tuple[str, frozenset[int]]]
     least_inputs: int
     most_inputs: int
@@ -85,7 +85,7 @@ def _schema(op: str, opset: int) -> _Schema | None:
         return None
     schema = onnx.defs.get_schema(op, opset)
     codes = {f"tensor({name.lower()})": code for name, code in TensorProto.DataType.items()}
-    inputs = [(i.name, frozenset(codes[t] for t in i.types if t in codes)) for i in schema.inputs]
+    inputs = [(i.name, frozenset(codes.get(t, 0) for t in (*i.types, ""))) for i in schema.inputs]
     settings = {
         name: (int(cast(Any, each.type)), helper.get_attribute_value(each.default_value))
         for name, each in schema.attributes.items()
@@ -113,9 +113,7 @@ def _respelt(graph: Graph, given: Node, new: _Schema, old: _Schema) -> Node | No
         moved[name] = helper.make_attribute(name, values if is_list else values[0], attr_type=kind)
     if len(kept) < old.least_inputs or not all(kept[: old.least_inputs]):
         return None
-    if any(
-        graph.dtype(t) not in {0, *types} for t, (_, types) in zip(kept, old.inputs, strict=False)
-    ):
+    if any(graph.dtype(t) not in types for t, (_, types) in zip(kept, old.inputs, strict=False)):
         return None
     if not later and kept == node.inputs:
         return node

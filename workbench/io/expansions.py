@@ -6,9 +6,7 @@ Each is spelt as PyTorch exports it, which is the spelling that runtimes know ho
 import math
 from dataclasses import replace
 
-import numpy as np
-
-from workbench.graph.builder import Builder, Edit, Operand
+from workbench.graph.builder import Builder, Edit
 from workbench.graph.graph import Node
 
 
@@ -56,10 +54,7 @@ def _layer_normalization(build: Builder, node: Node) -> None:
 
 
 def _part(build: Builder, node: Node, op: str, *operands: str | float) -> str:
-    inputs: list[Operand] = [
-        each if isinstance(each, str) else build.constant(np.float32(each), f"{node.name}/scalar")
-        for each in operands
-    ]
+    inputs = (each if isinstance(each, str) else build.scalar(each) for each in operands)
     return build.add(op, *inputs, name=f"{node.name}/{op}")
 
 

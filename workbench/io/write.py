@@ -12,10 +12,10 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import numpy_helper
 
 from workbench.files import StrPath, inherit_access, replacing, writable
-from workbench.graph.graph import SMALL, Array, Graph, Node
+from workbench.graph.graph import SMALL, Array, Graph, Node, element_type
 from workbench.graph.operators import is_standard
 
 #: Constants that add up to more bytes than this go in a file of their own: protobuf stops at 2 GiB.
@@ -30,7 +30,7 @@ Store = Callable[[onnx.GraphProto, str, Array], None]
 
 def _is_plain(array: Array) -> bool:
     """Tell whether ONNX stores an array as NumPy does, unlike strings or packed 4-bit codes."""
-    return array.dtype.name == "bfloat16" or issubclass(array.dtype.type, np.number | np.bool_)
+    return issubclass(array.dtype.type, np.number | np.bool_) or array.dtype.name == "bfloat16"
 
 
 def _embed(graph: onnx.GraphProto, name: str, array: Array) -> None:
@@ -42,8 +42,7 @@ def _embed(graph: onnx.GraphProto, name: str, array: Array) -> None:
 
 
 def _declare(graph: onnx.GraphProto, name: str, array: Array) -> onnx.TensorProto:
-    dtype = helper.np_dtype_to_tensor_dtype(array.dtype)
-    return graph.initializer.add(name=name, dims=array.shape, data_type=dtype)
+    return graph.initializer.add(name=name, dims=array.shape, data_type=element_type(array.dtype))
 
 
 def to_proto(graph: Graph, store: Store = _embed) -> onnx.ModelProto:

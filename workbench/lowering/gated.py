@@ -1,7 +1,5 @@
 """Hard-swish and SiLU in integers: `x × gate(x)`, where the gate is a code read from 0 to 1."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from workbench.formats.grid import Grid
@@ -49,8 +47,8 @@ def _gate(emitter: Emitter, node: Node, x: str) -> str:
 
     if expected := emitter.plan.expected_factor(edge):
         factor = expected.spread
-        weights = Grid.of(replace(INT8, axis=0), factor.ravel() / INT8.largest)
-        biases = Grid.product(replace(INT32, axis=0), weights.step, emitter.numbers.grid(edge).step)
+        weights = Grid.of(INT8.along(0), factor.ravel() / INT8.largest)
+        biases = Grid.product(INT32.along(0), weights.step, emitter.numbers.grid(edge).step)
         constants = stored(factor[:, None], weights), stored(np.full(len(factor), offset), biases)
         codes = integer("Conv", x, *constants, grid=ramp, group=len(factor))
     elif node.op == "HardSwish":

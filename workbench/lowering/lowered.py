@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
-from workbench.graph.builder import Builder, Edit, edited
+from workbench.graph.builder import Edit, edited
 from workbench.graph.graph import Array, Graph
-from workbench.io.downgrade import in_own_opset
+from workbench.io.downgrade import downgrade
 
 
 class Counterpart(NamedTuple):
@@ -28,11 +28,16 @@ class Lowered:
 
     def edited(self, edits: Mapping[str, Edit]) -> Self:
         """Return it with the nodes of these names replaced."""
-        return self._rebuilt(edited(self.graph, edits)) if edits else self
+        if not edits:
+            return self
+        build = edited(self.graph, edits)
+        origins = {name: self.origins[origin] for name, origin in build.origins.items()}
+        return replace(self, graph=build.finish().pruned(), origins=origins)
 
     def in_own_opset(self) -> Self:
         """Return it as its file is written."""
-        return self._rebuilt(in_own_opset(self.graph))
+        graph, edits = downgrade(self.graph)
+        return replace(self, graph=graph).edited(edits)
 
     def bypassed(self, equal: Mapping[str, str]) -> Self:
         """Return it with the readers of some tensors taking others, which have the same values."""
@@ -45,7 +50,3 @@ class Lowered:
             for tensor, twin in self.counterparts.items()
         }
         return replace(self, graph=graph, counterparts=counterparts)
-
-    def _rebuilt(self, build: Builder) -> Self:
-        origins = {name: self.origins[origin] for name, origin in build.origins.items()}
-        return replace(self, graph=build.finish().pruned(), origins=origins)

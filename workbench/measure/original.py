@@ -15,10 +15,11 @@ import onnx
 from google.protobuf.message import EncodeError
 
 from workbench.errors import WorkbenchError
+from workbench.graph.builder import edited
 from workbench.graph.graph import Graph
 from workbench.graph.operators import SELECTIONS
 from workbench.io import paddle
-from workbench.io.downgrade import in_own_opset
+from workbench.io.downgrade import downgrade
 from workbench.io.load import ModelFile
 from workbench.measure.baseline import reference, typed
 from workbench.measure.intervals import decibels
@@ -109,7 +110,7 @@ class Original:
         last = checkpoints[-1].graph
         if self._expected is None or last in self._checked:
             return
-        written = in_own_opset(last).finish().pruned()
+        written = edited(*downgrade(last)).finish().pruned()
         if not self._agree([self._expected], self._run(written, 1)):
             if not self._agree([self._expected], self._run(self.graph, 1)):
                 raise _changed("Reading it", "Pass it through onnx.inliner or an optimizer first.")

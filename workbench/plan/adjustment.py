@@ -27,6 +27,10 @@ class PerChannel:
         return self.values.reshape(-1, *[1] * (-1 - self.axis))
 
     @cached_property
+    def extremes(self) -> tuple[float, float]:
+        return float(self.values.min(initial=np.inf)), float(self.values.max(initial=-np.inf))
+
+    @cached_property
     def _key(self) -> tuple[bytes, int]:
         return self.values.tobytes(), self.axis
 

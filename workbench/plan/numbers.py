@@ -2,9 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
-from dataclasses import replace
 from functools import reduce
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from workbench.graph.derivation import Origin, changed
 from workbench.graph.graph import Array, Edge, Node
 from workbench.graph.layer import Layer
 from workbench.memo import Memo, cached_property
+from workbench.plan.adjustment import PerChannel
 from workbench.plan.plan import Plan
 from workbench.plan.quantizer import Quantizer
 
@@ -33,17 +33,45 @@ class Ranges(Protocol):
     def range(self, quantizer: Quantizer) -> tuple[float, float]: ...
 
 
+class _Needs(NamedTuple):
+    """What one reader asks of a weight's steps."""
+
+    layer: Layer | None
+    min_step: PerChannel | None
+    output_factor: PerChannel | None
+    input_step: float | None
+
+    def least_steps(self) -> Iterator[Array]:
+        """Yield a least step for each output: for its sums, and for its bias."""
+        if self.min_step:
+            yield self.min_step.values
+        if self.layer and self.layer.bias is not None and self.input_step is not None:
+            bias = np.abs(self.layer.bias) / (
+                self.output_factor.values if self.output_factor else 1
+            )
+            yield bias / (np.float64(self.input_step) * _BIAS_CODES)
+
+
 class Numbers:
     """Works out a plan's numbers on demand. Those of weights are shared between plans."""
 
     def __init__(self, plan: Plan, ranges: Ranges) -> None:
         self.plan, self.memo, self._ranges = plan, ranges.memo, ranges
+        self._grids: dict[Edge, Grid] = {}
+        self._identities: dict[Edge, Hashable] = {}
         self._group_grids: dict[tuple[str, Format], Grid] = {}
         self._weight_grids: dict[tuple[Hashable, Format], Grid] = {}
 
     def grid(self, edge: Edge, quantizer: Quantizer | None = None) -> Grid:
         """Return the grid of a quantizer on an edge: by default, of the one next to the reader."""
-        quantizer = quantizer or self.plan.quantizers[edge][-1]
+        last = self.plan.quantizers[edge][-1]
+        if quantizer and quantizer is not last:
+            return self._grid(edge, quantizer)
+        if edge not in self._grids:
+            self._grids[edge] = self._grid(edge, last)
+        return self._grids[edge]
+
+    def _grid(self, edge: Edge, quantizer: Quantizer) -> Grid:
         if quantizer.grid is not None:
             return quantizer.grid
         if quantizer.kind == "activation":
@@ -96,6 +124,11 @@ class Numbers:
 
     def identity(self, edge: Edge) -> Hashable:
         """Return a key that is equal, in any plan, for readers that get the same float values."""
+        if edge not in self._identities:
+            self._identities[edge] = self._identity(edge)
+        return self._identities[edge]
+
+    def _identity(self, edge: Edge) -> Hashable:
         node = self.plan.graph.by_name.get(edge.reader)
         if node is None or node.name not in self.plan.adjustments:
             return edge.tensor
@@ -141,7 +174,7 @@ class Numbers:
             grid = Grid.product(format, weight.step, step)
         else:
             tiled = np.resize(weight.step, layer.outputs)  # over a ConvTranspose's groups
-            grid = Grid.product(replace(format, axis=0), tiled, step)
+            grid = Grid.product(format.along(0), tiled, step)
         fits = np.all(np.abs(bias) < grid.high)
         return grid if fits and not self._keeps_float_bias(layer, bias, grid) else None
 
@@ -161,9 +194,7 @@ class Numbers:
 
     def _weight_grid(self, edge: Edge, format: Format) -> Grid:
         """Return the finest grid that suits all the readers which get a weight in this format."""
-        identity = self.identity(edge)
-        peaks = self.memo(("peaks", identity, format), lambda: format.peaks(self.constant(edge)))
-        step = np.where(peaks > 0, peaks, peaks.max() or 1.0) / np.float32(format.largest)
+        identity, needs = self.identity(edge), []
         for other in () if format.block else self.plan.graph.edges(edge.tensor):
             pair = self.plan.quantizer(other)
             if (
@@ -171,20 +202,29 @@ class Numbers:
                 and not pair.pinned
                 and (self.identity(other), pair.format) == (identity, format)
             ):
-                for least in self._least_steps(self.plan.graph.by_name[other.reader]):
-                    step = np.maximum(step, least.reshape(-1, *step.shape).max(axis=0))
-        return Grid.of(format, step)
+                needs.append(self._needs(self.plan.graph.by_name[other.reader]))
 
-    def _least_steps(self, node: Node) -> Iterator[Array]:
-        """Yield what a reader needs for each of its outputs: for its sums, and for its bias."""
+        def compute() -> Grid:
+            peaks = self.memo(
+                ("peaks", identity, format), lambda: format.peaks(self.constant(edge))
+            )
+            step = np.where(peaks > 0, peaks, peaks.max() or 1.0) / np.float32(format.largest)
+            for least in (least for each in needs for least in each.least_steps()):
+                step = np.maximum(step, least.reshape(-1, *step.shape).max(axis=0))
+            return Grid.of(format, step)
+
+        return self.memo(("grid", identity, format, *needs), compute)
+
+    def _needs(self, node: Node) -> _Needs:
         adjustment, layer = self.plan.adjustment(node), Layer.of(self.plan.graph, node)
-        if adjustment.min_step:
-            yield adjustment.min_step.values
-        if layer and layer.regular and layer.bias is not None:
-            factor, input_step = adjustment.output_factor, self._input_step(layer)
-            if input_step is not None:
-                bias = np.abs(layer.bias) / (factor.values if factor else 1)
-                yield bias / (np.float64(input_step) * _BIAS_CODES)
+        biased = layer and layer.regular and layer.bias is not None
+        step = self._input_step(layer) if layer and biased else None
+        return _Needs(
+            layer,
+            adjustment.min_step,
+            adjustment.output_factor,
+            None if step is None else float(step),
+        )
 
     def _group_grid(self, quantizer: Quantizer) -> Grid:
         key = quantizer.group, quantizer.format

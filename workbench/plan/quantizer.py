@@ -1,6 +1,5 @@
 """One Q/DQ pair, as a decision."""
 
-import dataclasses
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, Self
 
@@ -58,10 +57,11 @@ class Quantizer:
         own = {name: fields.pop(name) for name in vars(self).keys() & fields}
         if fields:
             format = own.get("format", self.format)
-            known = [each.name for each in dataclasses.fields(format)]
+            known = format.__dataclass_fields__
             for name in fields.keys() - known:
                 raise unknown("field", name, [*known, *vars(self)])
-            own["format"] = replace(format, **fields)
+            same = all(getattr(format, name) == value for name, value in fields.items())
+            own["format"] = format if same else replace(format, **fields)
         return replace(self, **own)
 
     @property

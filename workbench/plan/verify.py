@@ -1,8 +1,7 @@
 """Checking what a pass did to a plan, so that a fault is told at once, with the pass's name."""
 
+import math
 from typing import get_args
-
-import numpy as np
 
 from workbench.errors import WorkbenchError
 from workbench.formats.format import Format
@@ -133,7 +132,7 @@ def _factor_fault(graph: Graph, tensor: str, factor: object) -> str | None:
         return _vector_fault("factor", factor, None)
     shape = graph.shape(tensor) or ()
     size = shape[factor.axis] if -len(shape) <= factor.axis < 0 else None
-    if not np.all(factor.values > 0):
+    if not factor.extremes[0] > 0:
         return "Its factor must be positive."
     return _vector_fault("factor", factor, size if isinstance(size, int) else None)
 
@@ -145,7 +144,7 @@ def _vector_fault(label: str, vector: object, channels: int | None) -> str | Non
         return f"Expected a PerChannel as its {label}, not a {type(vector).__name__}."
     if channels is not None and vector.values.shape != (channels,):
         return f"Its {label} has {vector.values.size} values, for {channels} channels."
-    return None if np.isfinite(vector.values).all() else f"Its {label} must be finite."
+    return None if all(map(math.isfinite, vector.extremes)) else f"Its {label} must be finite."
 
 
 def _form_fault(plan: Plan, name: str, form: Form) -> str | None:

@@ -9,8 +9,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from workbench.errors import WorkbenchError
 from workbench.files import temporary_folder
 from workbench.formats.integer import UINT8
@@ -89,7 +87,7 @@ class OpenVino(Target):
 def _with_clip(build: Builder, hard_swish: Node) -> None:
     """It knows `x × Clip(x + 3, 0, 6) / 6` for a hard-swish, but not `x × HardSigmoid(x)`."""
     (x,), name = hard_swish.inputs, hard_swish.name
-    zero, three, six = (build.constant(np.float32(value), f"{name}/scalar") for value in (0, 3, 6))
+    zero, three, six = map(build.scalar, (0, 3, 6))
     shifted = build.add("Add", x, three, name=f"{name}/Add")
     gate = build.add("Clip", shifted, zero, six, name=f"{name}/Clip")
     product = build.add("Mul", x, gate, name=f"{name}/Mul")
