@@ -64,7 +64,7 @@ def test_views_stay_apart_leak_nothing_and_leave_a_picture(notebook, faults):
 
     outputs = f"({PANEL}).content.widgets[1].outputArea.model"
     notebook.page.evaluate(f"{outputs}.trusted = false; {outputs}.trusted = true")
-    switch(second, "equalize")  # JupyterLab has now drawn this output afresh
+    switch(second, "equalize")  # JupyterLab has now drawn this output again
     expect(second.locator(".wb-remarks")).to_contain_text("equalize off")
 
     widgets = notebook.value(WIDGETS)

@@ -180,7 +180,7 @@ def test_with_no_time_it_returns_float(bench):
     assert "stopped early" in result.conclusion
 
 
-def test_it_starts_afresh_on_another_tools_file(clock, bench, network):
+def test_it_starts_from_scratch_on_another_tools_file(clock, bench, network):
     damaged = bench.run(wb.Recipe().disable("channel_scales")).model
     other = wb.Workbench(damaged, feeds(network, 128), feeds(network, seed=2), reference=network)
     assert sqnr(network, other.tune(min_sqnr=28).model, feeds(network, seed=3)) > 28

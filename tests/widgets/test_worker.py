@@ -70,7 +70,7 @@ def test_a_cancelled_job_stops_at_its_next_report():
     assert reached == ["report"]
 
 
-def test_a_timing_that_a_cell_interrupts_starts_afresh_when_the_cell_has_finished():
+def test_a_timing_that_a_cell_interrupts_starts_again_when_the_cell_has_finished():
     worker, events = Worker(), []
 
     def timing():

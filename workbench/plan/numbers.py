@@ -45,7 +45,7 @@ class _Needs(NamedTuple):
         """Yield a least step for each output: for its sums, and for its bias."""
         if self.min_step:
             yield self.min_step.values
-        if self.layer and self.layer.bias is not None and self.input_step is not None:
+        if self.input_step is not None and self.layer and self.layer.bias is not None:
             bias = np.abs(self.layer.bias) / (
                 self.output_factor.values if self.output_factor else 1
             )

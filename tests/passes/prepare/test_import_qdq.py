@@ -148,8 +148,8 @@ def test_dynamic_quantization_is_kept_and_reported(tmp_path):
     on_top = wb.quantize(dynamic, DATA)
     assert ops(on_top.model).count("MatMulInteger") == ops(dynamic).count("MatMulInteger") > 0
     assert kernels(on_top)["c0"] == "QLinearConv"
-    afresh = wb.quantize(dynamic, DATA, keeping("none"), reference=NETWORK)
-    assert "MatMulInteger" not in ops(afresh.model)
+    again = wb.quantize(dynamic, DATA, keeping("none"), reference=NETWORK)
+    assert "MatMulInteger" not in ops(again.model)
 
 
 OWN = model(
