@@ -70,8 +70,11 @@ class Project:
 
     def written(self, graph: Graph, target: Target) -> Graph:
         """Return a float graph as its file would be: the same object, so that it is opened once."""
-        numbers = self.pipeline.numbers(Plan(graph, target.table))
-        return self._written((graph, target), lambda: target.lower(numbers).graph)
+
+        def write() -> Graph:
+            return target.lower(self.pipeline.numbers(Plan(graph, target.table))).graph
+
+        return self._written((graph, target), write)
 
     def calibrated_on(self, samples: Samples) -> "Project":
         """Return a project that is like this one but for its calibration data."""

@@ -143,7 +143,7 @@ def test_so_it_is_after_a_pair(kernel):
 
 def test_a_change_in_writing_cannot_pass(monkeypatch):
     monkeypatch.setitem(
-        downgrade._CHANGED_MEANING, "Softmax", (13, lambda _, node: downgrade._with(node, axis=1))
+        downgrade._CHANGED_MEANING, "Softmax", (13, lambda _, node: node.with_attributes(axis=1))
     )
     proto = model("(float[1,4,6] x) => (float[1,4,6] y) { y = Softmax <axis = 2> (x) }", 11)
     with pytest.raises(wb.WorkbenchError, match="Writing it in its own opset changes"):

@@ -1,10 +1,8 @@
 """Folding a Pad, as TensorFlow's exporters write before a Conv, into its reader's `pads`."""
 
-from dataclasses import replace
-
 import numpy as np
 
-from workbench.graph.graph import Array, Graph, Node, attributes
+from workbench.graph.graph import Array, Graph, Node
 from workbench.graph.patterns import clamp_bounds
 from workbench.plan.rewrite import Rewrite
 
@@ -18,9 +16,9 @@ def fold_padding(plan: Rewrite, pad: Node) -> None:
         return
     margins = margins + reader.attribute("pads", 0)
     if _can_pad(plan.graph, pad, reader, margins):
-        settings = {**reader.attributes, **attributes(pads=margins.tolist(), auto_pad="NOTSET")}
+        padded = reader.with_attributes(pads=margins.tolist(), auto_pad="NOTSET")
         plan.bypass(pad)
-        plan.replace([reader], [replace(reader, attributes=settings)])
+        plan.replace([reader], [padded])
         plan.note(pad, "folded", f"it went into the pads of {reader.name}")
 
 

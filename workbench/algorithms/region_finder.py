@@ -58,7 +58,7 @@ class _Finder:
     def _tie_sharers(self) -> None:
         weights = {layer.weight_edge.tensor: layer for layer in self.absorbing.values()}
         for layer in weights.values():
-            sharers = self.plan.sharers(layer) or []
+            sharers = layer.sharers
             inputs = [each.data_edge.tensor for each in sharers if self._can_sink(each)]
             outputs = [each.node.output for each in sharers if each.node.output in self.sources]
             for first, second in (*pairwise(inputs), *pairwise(outputs)):
@@ -191,7 +191,7 @@ class _Finder:
             return  # it reads the tensor before the Mul
         if layer and edge == layer.data_edge and self._can_sink(layer):
             region.sinks.append(layer)
-            for other in self.plan.sharers(layer) or ():
+            for other in layer.sharers:
                 if other.data_edge in self.plan.quantizers and not self._can_sink(other):
                     region.obstacle = f"{other.node.name} shares a weight, but not its channels"
         else:
@@ -202,7 +202,7 @@ class _Finder:
 
 def _absorbs(plan: Draft, layer: Layer) -> bool:
     """Tell whether a layer's weight can take factors, without being stored again."""
-    sharers = plan.sharers(layer) or []
+    sharers = layer.sharers
     pairs = (plan.quantizer(each.weight_edge) for each in sharers)
     pinned = any(pair and pair.pinned for pair in pairs)
     return bool(sharers) and not pinned and all(each.regular for each in sharers)

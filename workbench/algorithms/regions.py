@@ -56,7 +56,7 @@ class Region:
         for layer in self.sources:
             plan.adjust(layer.node, output_factor=of[layer.node.output])
         for sink in self.sinks:
-            for layer in plan.sharers(sink) or ():  # one whose input is outside gets a Mul
+            for layer in sink.sharers:  # one whose input is outside gets a Mul
                 plan.adjust(layer.node, input_factors=((0, of[sink.data_edge.tensor]),))
         for node, indices in self.carriers.items():
             given = tuple((index, of[node.inputs[index]]) for index in indices)

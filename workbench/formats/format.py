@@ -11,7 +11,7 @@ import onnx
 
 from workbench.errors import WorkbenchError
 from workbench.graph.arrays import abs_max, along
-from workbench.graph.graph import Array
+from workbench.graph.graph import Array, element_type
 from workbench.memo import cached_property
 
 Span = TypeVar("Span", float, Array)
@@ -119,8 +119,7 @@ def _along(format: Format, axis: int | None) -> Format:
 
 @cache
 def _first_opset(dtype: np.dtype[Any]) -> int:
-    code = onnx.helper.np_dtype_to_tensor_dtype(dtype)
-    wanted = f"tensor({onnx.TensorProto.DataType.Name(code).lower()})"
+    wanted = f"tensor({onnx.TensorProto.DataType.Name(element_type(dtype)).lower()})"
     for opset in range(_PER_TENSOR, onnx.defs.onnx_opset_version() + 1):
         if wanted in onnx.defs.get_schema("DequantizeLinear", opset).inputs[0].types:
             return opset

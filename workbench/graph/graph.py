@@ -53,6 +53,13 @@ class Node:
         found = self.attributes.get(name)
         return default if found is None else helper.get_attribute_value(found)
 
+    def with_attributes(self, **values: Any) -> Node:
+        """Return a copy with these attributes set, and without those that are given as None."""
+        kept = {
+            name: old for name, old in self.attributes.items() if values.get(name, old) is not None
+        }
+        return replace(self, attributes=kept | attributes(**values))
+
     def edge(self, index: int) -> Edge:
         """Return the edge on which an input arrives."""
         return Edge(self.inputs[index], self.name, index)

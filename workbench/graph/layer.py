@@ -73,6 +73,23 @@ class Layer(ABC):
         return self.node.op, self.channel_axis, self.groups
 
     @cached_property
+    def sharers(self) -> tuple[Layer, ...]:
+        """The layers whose weight is this one's, and must change with it, itself included.
+
+        There are none if something reads it in another way, and could not follow a change.
+        """
+        graph, tensor = self.graph, self.weight_edge.tensor
+        if not graph.is_shared(tensor):
+            return (self,)
+        sharers = []
+        for edge in graph.edges(tensor):
+            other = Layer.of(graph, graph.by_name.get(edge.reader))
+            if not other or (other.weight_edge, other.layout) != (edge, self.layout):
+                return ()
+            sharers.append(other)
+        return tuple(sharers)
+
+    @cached_property
     def outputs(self) -> int:
         """The number of output channels."""
         groups, outputs, _, _ = self.blocks(self.weight).shape

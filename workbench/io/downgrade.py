@@ -14,7 +14,7 @@ import onnx
 from onnx import TensorProto, helper
 
 from workbench.graph.builder import Builder, Edit
-from workbench.graph.graph import Graph, Node, attributes
+from workbench.graph.graph import Graph, Node
 from workbench.io.expansions import expansion_of
 
 #: Before this opset, axes cannot be negative, and Resize has another meaning.
@@ -123,29 +123,23 @@ def _respelt(graph: Graph, given: Node, new: _Schema, old: _Schema) -> Node | No
 
 def _one_step(graph: Graph, node: Node) -> Node | None:
     shape = graph.shape(node.inputs[1])
-    return _with(node, axis=None) if shape in ((), (1,)) else None
+    return node.with_attributes(axis=None) if shape in ((), (1,)) else None
 
 
 def _over_last_axis(graph: Graph, softmax: Node) -> Node | None:
     """It used to flatten all the axes from `axis` on."""
     axis, last = softmax.attribute("axis", -1), len(graph.shape(softmax.inputs[0]) or ()) - 1
-    return _with(softmax, axis=axis) if axis in (-1, last) else None
+    return softmax.with_attributes(axis=axis) if axis in (-1, last) else None
 
 
 def _roi_align(graph: Graph, node: Node) -> Node | None:
     unshifted = node.attribute("coordinate_transformation_mode") == b"output_half_pixel"
-    return _with(node, coordinate_transformation_mode=None) if unshifted else None
+    return node.with_attributes(coordinate_transformation_mode=None) if unshifted else None
 
 
 def _grid_sample(graph: Graph, node: Node) -> Node:
     mode = node.attribute("mode", b"linear")
-    return _with(node, mode={b"linear": b"bilinear", b"cubic": b"bicubic"}.get(mode, mode))
-
-
-def _with(node: Node, **values: Any) -> Node:
-    """Set attributes, and remove those that are given as None."""
-    others = {name: value for name, value in node.attributes.items() if name not in values}
-    return replace(node, attributes=others | attributes(**values))
+    return node.with_attributes(mode={b"linear": b"bilinear", b"cubic": b"bicubic"}.get(mode, mode))
 
 
 #: What schemas do not tell: the opset in which a meaning changed, and how to say it before that.
@@ -153,7 +147,7 @@ _CHANGED_MEANING: dict[str, tuple[int, Callable[[Graph, Node], Node | None]]] = 
     **dict.fromkeys(("QuantizeLinear", "DequantizeLinear"), (13, _one_step)),
     **dict.fromkeys(("Hardmax", "LogSoftmax", "Softmax"), (13, _over_last_axis)),
     "RoiAlign": (16, _roi_align),
-    "Split": (18, lambda graph, split: _with(split, num_outputs=None)),
-    "DFT": (20, lambda graph, dft: dft if dft.input(2) else _with(dft, axis=-2)),
+    "Split": (18, lambda graph, split: split.with_attributes(num_outputs=None)),
+    "DFT": (20, lambda graph, dft: dft if dft.input(2) else dft.with_attributes(axis=-2)),
     "GridSample": (20, _grid_sample),
 }

@@ -5,6 +5,7 @@ Each is spelt as PyTorch exports it, which is the spelling that runtimes know ho
 
 import math
 from dataclasses import replace
+from functools import partial
 
 from workbench.graph.builder import Builder, Edit
 from workbench.graph.graph import Node
@@ -24,10 +25,7 @@ def _hard_swish(build: Builder, node: Node) -> None:
 
 
 def _gelu(build: Builder, node: Node) -> None:
-    def add(op: str, *operands: str | float) -> str:
-        return _part(build, node, op, *operands)
-
-    x = node.inputs[0]
+    add, x = partial(_part, build, node), node.inputs[0]
     if node.attribute("approximate", b"none") == b"tanh":
         cubic = add("Add", x, add("Mul", add("Pow", x, 3.0), 0.044715))
         curve = add("Tanh", add("Mul", cubic, math.sqrt(2 / math.pi)))
@@ -37,8 +35,7 @@ def _gelu(build: Builder, node: Node) -> None:
 
 
 def _layer_normalization(build: Builder, node: Node) -> None:
-    def add(op: str, *operands: str | float) -> str:
-        return _part(build, node, op, *operands)
+    add = partial(_part, build, node)
 
     def mean(tensor: str) -> str:
         return build.add("ReduceMean", tensor, name=f"{node.name}/ReduceMean", axes=[-1])

@@ -8,7 +8,7 @@ from onnx import TensorProto, numpy_helper
 
 from workbench.graph.builder import Builder
 from workbench.graph.derivation import Derivation
-from workbench.graph.graph import Graph, Node, attributes
+from workbench.graph.graph import Graph, Node
 
 
 def widened(graph: Graph) -> Graph:
@@ -56,4 +56,4 @@ def _widened(node: Node) -> Node:
         value = numpy_helper.to_array(node.attribute("value"))
         if value.dtype == np.float16:
             changes["value"] = numpy_helper.from_array(value.astype(np.float32))
-    return replace(node, attributes={**node.attributes, **attributes(**changes)})
+    return node.with_attributes(**changes)

@@ -8,7 +8,7 @@ import onnx
 import onnxruntime as ort
 from onnx import helper
 
-from workbench.graph.graph import Array, Graph, Scope
+from workbench.graph.graph import Array, Graph, Scope, element_type
 from workbench.graph.operators import is_standard
 from workbench.io.write import to_proto
 
@@ -62,8 +62,7 @@ def _weightless(graph: Graph) -> onnx.ModelProto:
     weights: list[onnx.ValueInfoProto] = []
 
     def declare(_: onnx.GraphProto, name: str, array: Array) -> None:
-        dtype = helper.np_dtype_to_tensor_dtype(array.dtype)
-        weights.append(helper.make_tensor_value_info(name, dtype, array.shape))
+        weights.append(helper.make_tensor_value_info(name, element_type(array.dtype), array.shape))
 
     model = to_proto(graph, declare)
     declared = {value.name for value in model.graph.input}

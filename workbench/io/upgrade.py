@@ -10,7 +10,7 @@ from onnx import helper
 
 from workbench.errors import WorkbenchError
 from workbench.graph.builder import Builder
-from workbench.graph.graph import Graph, Node, attributes
+from workbench.graph.graph import Graph, Node
 from workbench.io.inference import with_inferred_types
 
 #: Passes work in opset 21, which has 16-bit Q/DQ, unless an operator cannot be converted that far.
@@ -154,7 +154,7 @@ def _with_shrinking_resizes(graph: Graph) -> Graph:
         if not nearest or (known is not None and known.min() >= 1):
             build.append(node)
             continue
-        up = replace(node, attributes={**node.attributes, **attributes(nearest_mode="ceil")})
+        up = node.with_attributes(nearest_mode="ceil")
         if known is not None and known.max() <= 1:
             build.append(up)
             continue

@@ -1,8 +1,8 @@
 """The steps, zero points, codes and biases that follow from a plan and its statistics."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator
-from functools import reduce
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import partial, reduce
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -31,6 +31,15 @@ class Ranges(Protocol):
     def require(self, tensors: Iterable[str]) -> None: ...
 
     def range(self, quantizer: Quantizer) -> tuple[float, float]: ...
+
+
+class _Change(NamedTuple):
+    """What a reader's adjustment does to a constant."""
+
+    identity: Hashable
+    op: str = "Mul"
+    #: Called only where the values are needed: mostly, the identity finds them in the memo.
+    operands: Callable[[], list[Array]] = list
 
 
 class _Needs(NamedTuple):
@@ -87,25 +96,26 @@ class Numbers:
 
     def constant(self, edge: Edge) -> Array:
         """Return a constant as its reader uses it: rescaled or shifted, but still float."""
-        op, operands = self._changes(edge)
-        values = self.plan.graph.constants[edge.tensor]
-        return reduce(np.multiply if op == "Mul" else np.add, operands, values)
+        change, values = self._change(edge), self.plan.graph.constants[edge.tensor]
+        return reduce(np.multiply if change.op == "Mul" else np.add, change.operands(), values)
 
     def origin(self, edge: Edge) -> Origin:
         """Return how nodes could make that from what the user's file stores."""
-        return changed(self.plan.graph.origin(edge.tensor), *self._changes(edge))
+        change = self._change(edge)
+        return changed(self.plan.graph.origin(edge.tensor), change.op, change.operands())
 
-    def _changes(self, edge: Edge) -> tuple[str, list[Array]]:
-        graph = self.plan.graph
+    def _change(self, edge: Edge) -> _Change:
         if edge.reader not in self.plan.adjustments:
-            return "Mul", []
-        node, adjustment = graph.by_name[edge.reader], self.plan.adjustments[edge.reader]
-        if (layer := Layer.of(graph, node)) and edge == layer.weight_edge:
+            return _Change(edge.tensor)
+        node, adjustment = self.plan.graph.by_name[edge.reader], self.plan.adjustments[edge.reader]
+        if node.op == "Add" and (shift := adjustment.shift):
+            return _Change((edge.tensor, shift), "Add", lambda: [shift.values])
+        if (layer := Layer.of(self.plan.graph, node)) and edge == layer.weight_edge:
             inputs, outputs = self.plan.expected_factor(layer.data_edge), adjustment.output_factor
-            return "Mul", layer.factors(
-                inputs.values if inputs else None, 1 / outputs.values if outputs else None
-            )
-        return "Add", [adjustment.shift.values] if node.op == "Add" and adjustment.shift else []
+            if inputs or outputs:
+                identity = edge.tensor, layer.layout, inputs, outputs
+                return _Change(identity, "Mul", partial(_factors, layer, inputs, outputs))
+        return _Change(edge.tensor)
 
     def codes(self, edge: Edge) -> Array:
         """Return the codes of a quantized constant."""
@@ -125,22 +135,8 @@ class Numbers:
     def identity(self, edge: Edge) -> Hashable:
         """Return a key that is equal, in any plan, for readers that get the same float values."""
         if edge not in self._identities:
-            self._identities[edge] = self._identity(edge)
+            self._identities[edge] = self._change(edge).identity
         return self._identities[edge]
-
-    def _identity(self, edge: Edge) -> Hashable:
-        node = self.plan.graph.by_name.get(edge.reader)
-        if node is None or node.name not in self.plan.adjustments:
-            return edge.tensor
-        adjustment, layer = self.plan.adjustment(node), Layer.of(self.plan.graph, node)
-        if layer and edge == layer.weight_edge:
-            factors = self.plan.expected_factor(layer.data_edge), adjustment.output_factor
-            return (edge.tensor, layer.layout, factors) if any(factors) else edge.tensor
-        return (
-            (edge.tensor, adjustment.shift)
-            if node.op == "Add" and adjustment.shift
-            else edge.tensor
-        )
 
     def chosen_codes(self, edge: Edge) -> Array | None:
         """Return a weight's codes, if a pass has chosen them for the grid that it now has."""
@@ -242,3 +238,7 @@ class Numbers:
                     groups[pair.group].append(pair)
         self._ranges.require(pair.tensor for members in groups.values() for pair in members)
         return groups
+
+
+def _factors(layer: Layer, inputs: PerChannel | None, outputs: PerChannel | None) -> list[Array]:
+    return layer.factors(inputs.values if inputs else None, 1 / outputs.values if outputs else None)

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from workbench.formats.grid import Grid
 from workbench.graph.graph import Edge, Graph, Node
-from workbench.graph.layer import Layer
 from workbench.graph.operators import CLAMPS, MOVES, SHAPE_READERS
 from workbench.graph.patterns import operands, results
 from workbench.plan.adjustment import Adjustment, PerChannel
@@ -74,22 +73,6 @@ class PlanView:
         made = producer and (form := self.forms.get(producer.name)) and form.output_grid(producer)
         read = reader and (form := self.forms.get(reader.name)) and form.input_grid(reader)
         return made or read or None
-
-    def sharers(self, layer: Layer) -> list[Layer] | None:
-        """Return the layers whose weight is this one's, and must change with it, itself included.
-
-        None means that something reads it in another way, and could not follow a change.
-        """
-        graph, tensor = self.graph, layer.weight_edge.tensor
-        if not graph.is_shared(tensor):
-            return [layer]
-        sharers = []
-        for edge in graph.edges(tensor):
-            other = Layer.of(graph, graph.by_name.get(edge.reader))
-            if not other or (other.weight_edge, other.layout) != (edge, layer.layout):
-                return None
-            sharers.append(other)
-        return sharers
 
     def carried_factor(self, tensor: str) -> PerChannel | None:
         """Return what a tensor is divided by as it leaves its producer."""

@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 
@@ -35,12 +36,12 @@ class AdaptiveRounding(Pass):
     )
 
     def apply(self, plan: Draft, statistics: Statistics) -> None:
-        weights: dict[Node, list[Layer]] = {}
+        weights: dict[Node, Sequence[Layer]] = {}
         for layer in plan.layers():
             if reason := _unsuited(plan, layer):
                 plan.decline(layer.node, reason)
-            elif sharers := plan.sharers(layer):
-                weights[sharers[0].node] = sharers
+            else:
+                weights[layer.sharers[0].node] = layer.sharers
         moments = statistics.second_moments(
             [each for layers in weights.values() for each in layers]
         )
@@ -60,7 +61,11 @@ class AdaptiveRounding(Pass):
                 )
 
     def _round(
-        self, plan: Draft, layers: list[Layer], known: dict[str, Array], inputs: PerChannel | None
+        self,
+        plan: Draft,
+        layers: Sequence[Layer],
+        known: dict[str, Array],
+        inputs: PerChannel | None,
     ) -> Codes:
         """Round one weight for all its readers, by the sum of their moments."""
         layer, accumulator = layers[0], plan.table.accumulator
@@ -83,25 +88,25 @@ def _unsuited(plan: Draft, layer: Layer) -> str | None:
         return "only a plain Conv, Gemm or MatMul is rounded adaptively"
     if layer.weight.size // layer.outputs > _MAX_DEPTH:
         return f"it has more than {_MAX_DEPTH} inputs for each output"
-    pairs = [
-        plan.quantizer(each.weight_edge) if each.regular else None
-        for each in plan.sharers(layer) or ()
-    ]
-    graph, formats = plan.graph, {q.format if q and not q.pinned else None for q in pairs}
-    relatives = graph.relatives(layer.weight_edge.tensor)
-    whole = (
-        name
-        for name in relatives
-        if graph.constants[name].size == weight_of(graph.origin(name)).size
-    )
-    uses = (edge for name in whole for edge in graph.edges(name))
-    in_float = layer.weight.size > SMALL and not all(edge in plan.quantizers for edge in uses)
-    if len(formats) != 1 or in_float:
+    pairs = (plan.quantizer(each.weight_edge) if each.regular else None for each in layer.sharers)
+    formats = {pair.format if pair and not pair.pinned else None for pair in pairs}
+    if len(formats) != 1 or (layer.weight.size > SMALL and _is_read_in_float(plan, layer)):
         return "its weight has a reader that could not take the same codes"
     return None
 
 
-def _largest_inputs(plan: Draft, layers: list[Layer]) -> PerChannel | None:
+def _is_read_in_float(plan: Draft, layer: Layer) -> bool:
+    """Tell whether the whole of a layer's weight, in some form, has a reader with no quantizer."""
+    graph = plan.graph
+    whole = (
+        name
+        for name in graph.relatives(layer.weight_edge.tensor)
+        if graph.constants[name].size == weight_of(graph.origin(name)).size
+    )
+    return any(edge not in plan.quantizers for name in whole for edge in graph.edges(name))
+
+
+def _largest_inputs(plan: Draft, layers: Sequence[Layer]) -> PerChannel | None:
     guarded = [
         each.values for layer in layers if (each := plan.adjustment(layer.node).largest_inputs)
     ]

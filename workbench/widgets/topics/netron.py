@@ -6,10 +6,9 @@ import re
 from functools import cache
 
 import onnx
-from onnx import helper
 
 from workbench.errors import WorkbenchError
-from workbench.graph.graph import Array, Graph
+from workbench.graph.graph import Array, Graph, element_type
 from workbench.io.write import to_proto
 from workbench.result import Result
 from workbench.widgets.history import Subject
@@ -72,8 +71,7 @@ def _light(graph: Graph) -> onnx.ModelProto:
         if array.size <= LARGE:
             proto.initializer.append(onnx.numpy_helper.from_array(array, name))
         else:
-            dtype = helper.np_dtype_to_tensor_dtype(array.dtype)
-            proto.initializer.add(name=name, dims=array.shape, data_type=dtype)
+            proto.initializer.add(name=name, dims=array.shape, data_type=element_type(array.dtype))
 
     return to_proto(graph, store)
 

@@ -1,5 +1,6 @@
 // One tensor's channels: the range that each spans, and how many levels that leaves it.
 
+import { clamp } from "../core/clamp.js";
 import { s } from "../core/dom.js";
 import { count, number } from "../core/format.js";
 import { chart } from "./chart.js";
@@ -63,7 +64,7 @@ function channelChart(name, sides, height, y, spansOf) {
   return chart({ name, height, x: columnsAxis(length, "channel"), y, describe }, (x, y, area) => {
     const column = x(0.5) - x(-0.5);
     const paired = shown.length > 1 && column > 5; // narrower columns are drawn over each other
-    const width = Math.max(1, Math.min(12, (paired ? 0.4 : 0.75) * column));
+    const width = clamp((paired ? 0.4 : 0.75) * column, 1, 12);
     const spans = shown.map(([, side]) => spansOf(side, y));
     /** @param {number[] | undefined} span */
     const extent = (span) => (span ? span[0] - span[1] : 0);

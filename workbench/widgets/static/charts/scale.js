@@ -1,5 +1,7 @@
 // From a value to a pixel along one axis, and the round values that get a tick.
 
+import { clamp } from "../core/clamp.js";
+
 /**
  * @typedef {object} Axis
  * @property {(number | null)[]} over The values to make room for.
@@ -34,7 +36,7 @@ export function scale({ over, log, pad = 0.06, whole }, from, to, spacing) {
   /** @param {number} value */
   const position = (value) => {
     const share = (warp(value) - low) / (high - low);
-    return from + (to - from) * Math.min(1, Math.max(0, share || 0));
+    return from + (to - from) * clamp(share || 0, 0, 1);
   };
   /** @param {number} pixel */
   const invert = (pixel) => {

@@ -1,5 +1,6 @@
 // Pan and zoom, shared by the panes: the point of the drawing at their centre, and a scale.
 
+import { clamp } from "../core/clamp.js";
 import { signal } from "../core/signals.js";
 import { NODE } from "./layout.js";
 
@@ -9,9 +10,6 @@ import { NODE } from "./layout.js";
 export const LEGIBLE = 0.4;
 const [FARTHEST, READABLE, NEAREST] = [0.08, 0.8, 2];
 const MARGIN = 20;
-
-/** @type {(value: number, low: number, high: number) => number} */
-export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 
 export class Camera {
   view = signal({ x: 0, y: 0, scale: 1 });

@@ -1,6 +1,7 @@
 // What the nodes' colours mean. Measurements belong to the finished model, so they colour only the
 // "after" side; the other side always shows what was planned.
 
+import { clamp } from "../core/clamp.js";
 import { swatch } from "../core/controls.js";
 import { h } from "../core/dom.js";
 import { duration, fixed } from "../core/format.js";
@@ -61,7 +62,7 @@ export const COLOURINGS = {
     painter: ({ layers }) =>
       measured(rowsOf(layers), (row) => {
         const decibels = row.cumulative_sqnr ?? Infinity;
-        const heat = Math.min(1, Math.max(0, (CLEAN_DB - decibels) / (CLEAN_DB - RUINED_DB)));
+        const heat = clamp((CLEAN_DB - decibels) / (CLEAN_DB - RUINED_DB), 0, 1);
         return { tone: "heat", heat, note: decibels < 100 ? `${fixed(decibels, 0)} dB` : null };
       }),
   },

@@ -1,5 +1,6 @@
 // The strip beside the panes: a scroll bar for the whole model, with a tick at every change.
 
+import { clamp } from "../core/clamp.js";
 import { defined } from "../core/defined.js";
 import { h, live, s } from "../core/dom.js";
 import { effect } from "../core/signals.js";
@@ -45,7 +46,7 @@ export function ruler({ scene, camera }) {
   effect(() => {
     const { top, bottom } = camera.sight(camera.view.value);
     /** @param {number} y */
-    const share = (y) => 100 * Math.min(1, Math.max(0, y / camera.drawing.height));
+    const share = (y) => 100 * clamp(y / camera.drawing.height, 0, 1);
     thumb.style.inset = `${share(top)}% 0 ${100 - share(bottom)}%`;
   });
   return strip;

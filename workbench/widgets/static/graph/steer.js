@@ -1,6 +1,6 @@
 // Dragging and scrolling over a pane.
 
-import { clamp } from "./camera.js";
+import { clamp } from "../core/clamp.js";
 
 /** @import { Camera } from "./camera.js" */
 

@@ -3,6 +3,7 @@
 import { channelLevels, channelRanges } from "../charts/channels.js";
 import { chart, columnTargets } from "../charts/chart.js";
 import { columnsAxis } from "../charts/scale.js";
+import { clamp } from "../core/clamp.js";
 import { answer, empty, iconButton, swatch } from "../core/controls.js";
 import { defined } from "../core/defined.js";
 import { h, live, s } from "../core/dom.js";
@@ -119,14 +120,14 @@ function overview(kind, rows, depth, targets) {
   const describe = (index) => stepsInWords(rows[Math.round(index)]);
   const frame = { name: kind, height: 124, margin: { bottom: 20 }, describe, ...axes };
   const plot = chart(frame, (x, y, area) => {
-    const width = Math.min(8, Math.max(1.5, 0.36 * (x(0.5) - x(-0.5))));
+    const width = clamp(0.36 * (x(0.5) - x(-0.5)), 1.5, 8);
     /** @type {(tone: string, at: number, steps: number[]) => SVGElement} */
     const box = (tone, at, [least, lower, , upper, greatest]) =>
       s(
         "g.box",
         { "data-tone": tone },
         least === greatest
-          ? s("circle", { cx: at, cy: y(least), r: Math.min(3.5, Math.max(2, width / 2)) })
+          ? s("circle", { cx: at, cy: y(least), r: clamp(width / 2, 2, 3.5) })
           : [
               s("path", { d: `M${at} ${y(least)}V${y(greatest)}` }),
               s("path", { d: `M${at} ${y(lower) + 0.5}V${y(upper) - 0.5}`, "stroke-width": width }),
