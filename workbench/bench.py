@@ -17,7 +17,7 @@ from workbench.diagnose import as_imported
 from workbench.errors import WorkbenchError, listed
 from workbench.files import StrPath, located
 from workbench.graph.graph import Graph
-from workbench.io.load import Model, ModelFile, load
+from workbench.io.load import Libraries, Model, ModelFile, load
 from workbench.measure.baseline import Baseline, Conditions, Metric, inputs_of
 from workbench.measure.gates import Gates
 from workbench.measure.original import Checkpoint, Original
@@ -45,7 +45,7 @@ class Workbench:
 
     Args:
         model: The path of an ONNX file or a Paddle folder, or a `ModelProto`. It is never changed.
-        calibration: Samples to choose ranges from; None for a model that is quantized already.
+        calibration: Samples to choose ranges from; without them, only formats that need none.
         evaluation: Samples to measure on. Without them, the calibration samples are used.
         labels: A label for each evaluation sample, which makes the metric top-1.
         metric: A built-in's name, or `metric(outputs, labels)`, which is given a dict of outputs
@@ -59,6 +59,7 @@ class Workbench:
         state: `{output: input}` for a streaming model, which is then evaluated on its own state.
         providers: ONNX Runtime's execution providers, for calibration and float evaluation.
         cache: A folder in which statistics outlive the kernel.
+        custom_ops: The path of a library of custom operators for ONNX Runtime, or several.
     """
 
     #: Whether the first pass over the data prepares for every range method, or only for one.
@@ -81,10 +82,12 @@ class Workbench:
         state: Mapping[str, str] | None = None,
         providers: Sequence[Provider] | None = None,
         cache: StrPath | None = None,
+        custom_ops: Libraries = None,
     ) -> None:
         self.recipe = _checked_recipe(Recipe() if recipe is None else recipe)
         providers = check_providers(providers)
-        file, twin = load(model), None if reference is None else load(reference)
+        file = load(model, custom_ops)
+        twin = None if reference is None else load(reference, custom_ops)
         graph = file.normalized
         conditions = Conditions(
             metric, higher_is_better, outputs or {}, state or {}, providers, threads
@@ -92,10 +95,9 @@ class Workbench:
         conditions.check(graph)
         if twin:
             check_interface(twin, file, "The reference", "the model")
-        if calibration is None and not graph.quantized:
-            raise WorkbenchError("The model is not quantized, so it needs calibration samples.")
 
-        inputs = inputs_of(graph)
+        given = any(each is not None for each in (calibration, evaluation, latency_feed))
+        inputs = inputs_of(graph) if given else []
         self.calibration: Samples | None = None
         self.evaluation: Samples | None = None
         if calibration is not None:

@@ -12,7 +12,7 @@ from workbench.diagnose import as_imported, diagnose_pairs, diagnose_parting
 from workbench.errors import WorkbenchError
 from workbench.files import StrPath
 from workbench.graph.graph import Graph
-from workbench.io.load import Model, ModelFile, load
+from workbench.io.load import Libraries, Model, ModelFile, load
 from workbench.measure.baseline import Baseline, Conditions, Metric, inputs_of
 from workbench.measure.kernels import file_kernel_table
 from workbench.measure.measurement import Measurement
@@ -114,10 +114,11 @@ def compare(
     latency_feed: Any = None,
     state: Mapping[str, str] | None = None,
     providers: Sequence[Provider] | None = None,
+    custom_ops: Libraries = None,
 ) -> Compared:
     """Measure a model against its original, on a target. The options are those of `Workbench`."""
     runtime, providers = targets.find(target), check_providers(providers)
-    files = load(original), load(other)
+    files = load(original, custom_ops), load(other, custom_ops)
     check_interface(*files, "The original", "the other model")
     conditions = Conditions(
         metric, higher_is_better, outputs or {}, state or {}, providers, threads

@@ -91,9 +91,9 @@ class Pipeline:
 
     def _edit(self, by: Pass, plan: Plan) -> PassRecord:
         statistics = self.statistics(plan.graph)
-        if not statistics.available:
+        if by.needs_data and not statistics.available:
             return PassRecord(by, plan, plan, [Change("", "declined", "there is no data")], [])
-        draft = Draft(plan, statistics, by.name)
+        draft = Draft(plan, statistics, by.name, self.graph.quantized and not statistics.available)
         by.apply(draft, statistics)
         return _verified(by, plan, draft)
 

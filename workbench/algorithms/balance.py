@@ -5,6 +5,7 @@ which a sink passes on in proportion to its weights' squares. The sink's weights
 their own rounding noise with them. The best factors trade one against the other.
 """
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ import numpy as np
 
 from workbench.algorithms.regions import Region
 from workbench.calibration.statistics import Statistics
+from workbench.graph.arrays import abs_max
 from workbench.graph.graph import Array
 from workbench.graph.layer import Layer
 from workbench.graph.operators import CLAMPS
@@ -68,7 +70,8 @@ def balance(plan: Draft, statistics: Statistics, region: Region) -> Balance:
     """Return the best of some dozens of candidate factors."""
     quantized = tuple(layer.weight_edge in plan.quantizers for layer in region.sinks)
     sinks = tuple(layer.node.name for layer in region.sinks)
-    key = "balance", tuple(region.channels), tuple(region.quantized), sinks, quantized, plan.table
+    static = tuple((tensor, bool(plan.quantizer(tensor))) for tensor in region.quantized)
+    key = "balance", tuple(region.channels), static, sinks, quantized, plan.table
     return statistics.memo(key, lambda: _Noise(plan, statistics, region).best())
 
 
@@ -87,6 +90,7 @@ class _Noise:
         size = region.size
         self.ranges: list[tuple[Array, Array, Array]] = []
         self.summaries = {tensor: statistics.relevant(tensor) for tensor in region.quantized}
+        self.per_token = {tensor for tensor in region.quantized if not plan.quantizer(tensor)}
         self.parts = [region.parts[tensor] for tensor in region.quantized]
         variances, self.least = {part: np.zeros(size) for part in self.parts}, np.zeros(size)
         for tensor, summary in self.summaries.items():
@@ -134,8 +138,8 @@ class _Noise:
 
     def _given(self, factors: Array, ranges: list[tuple[float, float]]) -> float:
         spans = (
-            2 * max(-low, high) if self.format.symmetric and low else high - low
-            for low, high in ranges
+            self._span(tensor, factors, *ends)
+            for tensor, ends in zip(self.summaries, ranges, strict=True)
         )
         costs = {part: float(each @ factors**2) for part, each in self.importance.items()}
         noise = sum(self.format.noise(s) * costs[p] for s, p in zip(spans, self.parts, strict=True))
@@ -145,6 +149,13 @@ class _Noise:
             exposed = (exposure.reshape(own.shape) / own**2).sum(axis=(1, 2))
             noise += float(np.square(weight_steps, dtype=np.float64).sum(axis=1) @ exposed)
         return noise + 1e-30
+
+    def _span(self, tensor: str, factors: Array, low: float, high: float) -> float:
+        """Return the width that a tensor's codes cover: for tokens, its root mean square."""
+        if tensor in self.per_token:
+            rows = self.summaries[tensor].sample / factors[self.region.channels[tensor]]
+            return 2 * math.sqrt(np.square(abs_max(rows, 0)).mean())
+        return 2 * max(-low, high) if self.format.symmetric and low else high - low
 
     def best(self) -> Balance:
         factors, widths = min(map(self._feasible, self._candidates()), key=self), self._widths()

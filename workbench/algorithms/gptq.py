@@ -10,14 +10,24 @@ _BLOCK = 64
 
 
 def round_in_turn(
-    weights: Array, moments: Array, damping: float, format: Format, limit: CodeLimit | None
+    weights: Array,
+    moments: Array,
+    damping: float,
+    format: Format,
+    limit: CodeLimit | None,
+    steps: Array | None = None,
 ) -> Array:
-    """Round `[group, output, column]`, given in steps, the strongest inputs first."""
+    """Round `[group, output, column]`, given in steps, the strongest inputs first.
+
+    `steps` has each weight's step, where those of one output differ.
+    """
     depth = weights.shape[2]
     power = np.einsum("gii->gi", moments)
     order = np.argsort(-power.sum(axis=0), kind="stable")
     feedback = _feedback(moments, order, damping * power.mean(axis=1) + 1e-20)
     exact = np.ascontiguousarray(weights.swapaxes(1, 2)[:, order])  # [group, turn, output]
+    sizes = np.ones((1, depth, 1), exact.dtype) if steps is None else steps.swapaxes(1, 2)[:, order]
+    exact *= sizes
     errors, codes = np.zeros_like(exact), np.zeros_like(exact)  # by turn, and by column
 
     for start in range(0, depth, _BLOCK):
@@ -26,10 +36,10 @@ def round_in_turn(
         for turn in range(block.start, block.stop):
             column = order[turn]
             carried = feedback[:, turn, None, start:turn] @ errors[:, start:turn]
-            code = format.nearest(wanted[:, turn - start] + carried[:, 0])
-            code = code.clip(-format.largest, format.largest)
+            code = format.nearest((wanted[:, turn - start] + carried[:, 0]) / sizes[:, turn])
+            code = code.clip(*format.usable)
             code = limit(code, column, codes) if limit else code
-            codes[:, column], errors[:, turn] = code, exact[:, turn] - code
+            codes[:, column], errors[:, turn] = code, exact[:, turn] - code * sizes[:, turn]
     return codes.swapaxes(1, 2)
 
 

@@ -1,12 +1,18 @@
 """Whether a node can run in integers, and whether its neighbours make that worthwhile."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+import networkx as nx
 
 from workbench.calibration.statistics import Statistics
 from workbench.calibration.summary import holds_mask
 from workbench.graph.graph import Node
+from workbench.graph.operators import CLAMPS, WEIGHTED
 from workbench.graph.patterns import operands, results, source
+from workbench.graph.weights import weights_of
 from workbench.plan.draft import Draft
+from workbench.plan.form import FOLDED
 
 
 def obstacle(plan: Draft, statistics: Statistics, node: Node, outputs: bool = True) -> str | None:
@@ -40,7 +46,7 @@ def isolated(plan: Draft, candidates: Iterable[Node]) -> dict[Node, str]:
     pending = set(candidates)
 
     def settled(node: Node | None) -> bool:
-        return node not in pending and plan.is_quantized(node)
+        return node not in pending and plan.is_static(node)
 
     reached: set[Node | None] = set()
     for node in candidates:
@@ -57,6 +63,32 @@ def isolated(plan: Draft, candidates: Iterable[Node]) -> dict[Node, str]:
         for node in candidates
         if node not in useful
     }
+
+
+@contextmanager
+def releasing_followers(plan: Draft) -> Iterator[None]:
+    """After the block, release the nodes without weights that it left between float neighbours."""
+    nodes = plan.graph.nodes
+    followers = [
+        node for node in nodes if plan.is_integer(node) and node.op not in WEIGHTED | CLAMPS
+    ]
+    isolated_anyway = isolated(plan, followers)
+    yield
+    remaining = [n for n in followers if plan.is_quantized(n) and n not in isolated_anyway]
+    for node, reason in isolated(plan, remaining).items():
+        plan.release(node, f"now {reason}")
+
+
+def orphans(plan: Draft) -> list[Node]:
+    """Return the nodes without weights whose pairs no chain of such nodes joins to a layer's."""
+    graph, links = plan.graph, nx.Graph()
+    for node in filter(plan.is_static, graph.nodes):
+        tensors = graph.activations.intersection((*node.inputs, *node.outputs))
+        if node.op in WEIGHTED or not weights_of(graph, node):
+            links.add_edges_from(("layer" if node.op in WEIGHTED else node, (t,)) for t in tensors)
+    joined = nx.node_connected_component(links, "layer") if "layer" in links else set()
+    alone = (node for node in graph.nodes if node in links and node not in joined)
+    return [node for node in alone if plan.forms[node.name] is not FOLDED]
 
 
 def _gives_codes(plan: Draft, node: Node) -> bool:

@@ -75,7 +75,13 @@ class _Finder:
 
     def _rescaled(self, tensor: str) -> bool:
         pair = self.plan.quantizer(tensor)
-        return pair is not None and pair.factor is not None
+        tokens = self._per_token(tensor)
+        return bool(pair and pair.factor) or any(map(self.plan.expected_factor, tokens))
+
+    def _per_token(self, tensor: str) -> list[Edge]:
+        """Return where a tensor is rounded for each token, by layers that can absorb a factor."""
+        edges = self.graph.edges(tensor)
+        return [e for e in edges if e.reader in self.absorbing and self.plan.token_grid(e)]
 
     def _start(self, tensor: str, channels: int, axis: int) -> None:
         self.channels[tensor], self.axes[tensor] = np.arange(channels) + self.count, axis
@@ -84,7 +90,8 @@ class _Finder:
 
     def _enter(self, tensor: str) -> None:
         pair = self.plan.quantizer(tensor)
-        if pair and not pair.pinned and (summary := self.statistics.get(tensor)):
+        rounded = not pair.pinned if pair else self._per_token(tensor)
+        if rounded and (summary := self.statistics.get(tensor)):
             self._start(tensor, summary.channels, summary.axis)
 
     def _visit(self, node: Node) -> None:
@@ -97,6 +104,9 @@ class _Finder:
             parts = [self.channels[tensor] for tensor in tensors]
             if node.op == "Add":
                 self.equal.append((parts[0], parts[1]))
+            elif node.op == "DepthToSpace":
+                parts = _by_place(node, parts[0])
+                self.equal += pairwise(parts)
             self.carriers[node] = carried
             self.channels[node.output] = np.concatenate(parts) if node.op == "Concat" else parts[0]
             rank = len(self.graph.shape(node.output) or ())
@@ -135,6 +145,9 @@ class _Finder:
             fits = second and (
                 op != "Resize" or (after[1:2] == (width,) and _fills_with_zero(node))
             )
+        elif op in ("DepthToSpace", "Slice"):
+            axes = graph.constants.get(node.input(3), np.ones(1))
+            fits = second and (op != "Slice" or (bool(before) and min(axes % len(before)) > 1))
         elif op in RESHAPES:
             fits = second and after[1:2] == (width,) and _product(before[2:]) == _product(after[2:])
         elif op == "Concat":
@@ -167,9 +180,9 @@ class _Finder:
                 maker = source(graph, tensor)
                 if maker and _ends_in_pair(plan, maker):
                     region.obstacle = f"{maker.name} cannot absorb a factor"
-            if pair:
+            if pair or (self._per_token(tensor) and self.statistics.get(tensor)):
                 region.quantized.append(tensor)
-                self._check_pair(region, tensor, pair.pinned)
+                self._check_pair(region, tensor, bool(pair and pair.pinned))
             for edge in plan.value_edges(tensor):
                 self._follow(region, edge)
         return region
@@ -187,7 +200,8 @@ class _Finder:
         layer = self.absorbing.get(edge.reader)
         if reader and edge.index in self.carriers.get(reader, ()):
             return
-        if edge.tensor in region.entries and edge not in self.plan.quantizers:
+        rounded = edge in self.plan.quantizers or edge in self._per_token(edge.tensor)
+        if edge.tensor in region.entries and not rounded:
             return  # it reads the tensor before the Mul
         if layer and edge == layer.data_edge and self._can_sink(layer):
             region.sinks.append(layer)
@@ -196,7 +210,7 @@ class _Finder:
                     region.obstacle = f"{other.node.name} shares a weight, but not its channels"
         else:
             region.exits.append(edge)
-            if reader and self.plan.is_quantized(reader):
+            if reader and self.plan.is_static(reader):
                 region.obstacle = f"{reader.name} cannot absorb a factor"
 
 
@@ -210,7 +224,7 @@ def _absorbs(plan: Draft, layer: Layer) -> bool:
 
 def _ends_in_pair(plan: Draft, node: Node) -> bool:
     """Tell whether a node's kernel takes in the next Q, so that no Mul may come between them."""
-    kernel = plan.kernel(node) if plan.is_quantized(node) else None
+    kernel = plan.kernel(node) if plan.is_static(node) else None
     return kernel is not None and (kernel.output_pair or kernel is plan.table.residual)
 
 
@@ -219,6 +233,13 @@ def _is_gate(plan: Draft, tensor: str) -> bool:
     while producer and producer.op in RESHAPES:
         producer = plan.graph.producer(producer.inputs[0])
     return tensor in plan.graph.constants or bool(producer and producer.op.endswith("Sigmoid"))
+
+
+def _by_place(shuffle: Node, channels: Array) -> list[Array]:
+    """Return, for each place in a block of a DepthToSpace, the channels that go there."""
+    places = shuffle.attribute("blocksize") ** 2
+    by_channel = shuffle.attribute("mode", b"DCR") == b"CRD"
+    return list(channels.reshape(-1, places).T if by_channel else channels.reshape(places, -1))
 
 
 def _fills_with_zero(resize: Node) -> bool:

@@ -187,7 +187,10 @@ class Statistics:
         if self._data.cache is None or self._data.feeds is None:
             return None
         key = fingerprint(self.graph), self._data.feeds.fingerprint, self._data.providers
-        return self._data.cache / f"{hashlib.sha256(repr(key).encode()).hexdigest()[:32]}.npz"
+        digest = hashlib.sha256(repr(key).encode())
+        for library in self.graph.libraries:
+            digest.update(library.read_bytes())
+        return self._data.cache / f"{digest.hexdigest()[:32]}.npz"
 
 
 def result_bounds(graph: Graph, node: Node) -> tuple[float, float] | None:

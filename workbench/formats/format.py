@@ -70,6 +70,11 @@ class Format(ABC):
         return self.limits[1]
 
     @property
+    def usable(self) -> tuple[float, float]:
+        """The lowest and the highest code that a weight is given."""
+        return -self.largest, self.largest
+
+    @property
     def steps(self) -> float:
         """How many steps lie between the lowest code and the highest."""
         return self.limits[1] - self.limits[0]

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, lru_cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,9 @@ Shape = tuple[int | str | None, ...]
 
 #: A constant with more elements than this is a weight: never copied, nor needed to infer shapes.
 SMALL = 256
+
+#: The types in which a weight that is multiplied out is stored.
+CODE_TYPES = onnx.TensorProto.INT8, onnx.TensorProto.INT4
 
 #: How many values of these types go in a byte.
 _PACKED = {"int4": 2, "uint4": 2, "float4_e2m1fn": 2, "int2": 4, "uint2": 4}
@@ -85,6 +89,11 @@ def element_type(dtype: np.dtype[Any]) -> int:
     return int(helper.np_dtype_to_tensor_dtype(dtype))
 
 
+def stored_bytes(array: Array) -> int:
+    """Return an array's size in a file, which packs codes of less than a byte."""
+    return math.ceil(array.nbytes / _PACKED.get(array.dtype.name, 1))
+
+
 class Edge(NamedTuple):
     """A tensor and one reader: a node's name or, for an output of a scope, that scope's path."""
 
@@ -145,6 +154,10 @@ class Graph:
     own_versions: Versions | None = None
     #: How that file stores the constants that have been folded or widened.
     derivations: Mapping[str, Derivation] = field(default_factory=dict)
+    #: For a table and the layer's weight that is tied to it, each one's transpose: the other.
+    transposes: Mapping[str, str] = field(default_factory=dict)
+    #: The libraries that hold its custom operators.
+    libraries: tuple[Path, ...] = ()
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -160,11 +173,8 @@ class Graph:
 
     @cached_property
     def nbytes(self) -> int:
-        """The size of the constants in a file, which packs codes of less than a byte."""
-        return sum(
-            math.ceil(array.nbytes / _PACKED.get(array.dtype.name, 1))
-            for array in self.constants.values()
-        )
+        """The size of the constants in a file."""
+        return sum(map(stored_bytes, self.constants.values()))
 
     @cached_property
     def by_name(self) -> Mapping[str, Node]:
@@ -208,8 +218,17 @@ class Graph:
 
     @cached_property
     def quantized(self) -> bool:
-        """Whether it has operators that only a quantized model has."""
-        return any(is_quantized(node.op) for node in self.nodes)
+        """Whether it has operators that only a quantized model has, or multiplies codes out."""
+        return any(is_quantized(node.op) or self._scales_codes(node) for node in self.nodes)
+
+    def _scales_codes(self, node: Node) -> bool:
+        """Tell whether a node is the Mul of `Cast(codes) × steps`."""
+        cast = self.producer(node.inputs[0]) if node.op == "Mul" else None
+        if cast is None or cast.op != "Cast" or node.inputs[1] in self.varying:
+            return False
+        while (before := self.producer(cast.inputs[0])) and before.op in ("Cast", "Transpose"):
+            cast = before
+        return cast.inputs[0] in self.constants and self.dtype(cast.inputs[0]) in CODE_TYPES
 
     @cached_property
     def varying(self) -> frozenset[str]:

@@ -43,6 +43,11 @@ class Layer(ABC):
         """The weight's axis of output channels. Vectors and stacks of matrices have none."""
 
     @property
+    def input_axis(self) -> int:
+        """The weight's axis of input channels."""
+        return max(self.weight.ndim - 2, 0) if self.channel_axis is None else 1 - self.channel_axis
+
+    @property
     @abstractmethod
     def feature_axis(self) -> int:
         """The axis of channels in the input and the output, counted from the end."""
@@ -79,6 +84,8 @@ class Layer(ABC):
         There are none if something reads it in another way, and could not follow a change.
         """
         graph, tensor = self.graph, self.weight_edge.tensor
+        if tensor in graph.transposes:
+            return ()
         if not graph.is_shared(tensor):
             return (self,)
         sharers = []

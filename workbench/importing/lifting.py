@@ -5,20 +5,26 @@ from dataclasses import replace
 import numpy as np
 
 from workbench.formats.grid import Grid
-from workbench.graph.graph import Edge, Graph, Node, attributes
+from workbench.graph.graph import Array, Edge, Graph, Node, attributes
 from workbench.graph.layer import Layer
-from workbench.graph.operators import QDQ, SHAPE_READERS, WEIGHTED
+from workbench.graph.operators import QDQ, SHAPE_READERS
 from workbench.graph.patterns import source
-from workbench.importing.pairs import Pair, grid_of, pair_ending_at, rows_ending_at, unpacking_at
+from workbench.graph.weights import weights_of
+from workbench.importing.forms import rows_ending_at, tokens_ending_at, unpacking_at
+from workbench.importing.pairs import Pair, constant, grid_of, pair_ending_at
 from workbench.lowering.gate import GATE, UNIT
+from workbench.lowering.per_token import PER_TOKEN
 from workbench.lowering.rows import ROWS
+from workbench.lowering.unpacked import weights_only
 from workbench.plan.quantizer import IMPORTER, Quantizer
 from workbench.plan.rewrite import Rewrite
 
 
 def lift_pairs(plan: Rewrite) -> None:
     """Lift every pair that has constant steps, along with what the forms of `lowering` write."""
+    _lift_tokens(plan)
     graph, dequantized = plan.graph, dict[Pair, str]()
+    unpacked, weighted = _unpacked_weights(graph), list[str]()
 
     def values(pair: Pair) -> str:
         if pair.stored and pair not in dequantized:
@@ -32,15 +38,40 @@ def lift_pairs(plan: Rewrite) -> None:
             _lift_gate(plan, node, pair)
         elif rows := rows_ending_at(graph, node):
             _lift_rows(plan, node, values(rows[0]), rows[0].read, rows[1])
-        elif pair := unpacking_at(graph, node):
+        elif pair := unpacked.get(node):
             _lift(plan, node, values(pair), pair.read)
-            layers = (reader for reader in graph.readers(node.output) if reader.op in WEIGHTED)
-            plan.forms |= {layer.name: plan.table.weights_only for layer in layers}
         elif node.op in SHAPE_READERS:
             maker = graph.producer(node.inputs[0])
             if maker and maker.op == "QuantizeLinear":
                 plan.replace([node], [replace(node, inputs=maker.inputs[:1])])
+        if pair and (node in unpacked or pair.read.format.block):
+            weighted += [reader.name for reader in graph.readers(node.output)]
     plan.commit()
+    for node in map(plan.graph.by_name.__getitem__, weighted):
+        data = plan.quantizer(node.edge(0))
+        wide = data and node.op in ("Gemm", "MatMul") and plan.table.refusal_of([data.format])
+        if weights_of(plan.graph, node) and not wide:
+            plan.forms[node.name] = weights_only(plan, node)
+
+
+def _lift_tokens(plan: Rewrite) -> None:
+    for node in plan.nodes("Mul"):
+        if found := tokens_ending_at(plan.graph, node):
+            product, inputs = found.product, (found.source, found.product.inputs[1])
+            plan.replace([product, node], [replace(product, inputs=inputs, outputs=node.outputs)])
+            plan.forms[product.name] = PER_TOKEN
+            plan.note(product, "imported", f"{found.source} gets a step for each token")
+    plan.commit()
+
+
+def _unpacked_weights(graph: Graph) -> dict[Node, Pair]:
+    """Return the nodes that multiply codes out, for readers that all take them as a weight."""
+    found = {node: pair for node in graph.nodes if (pair := unpacking_at(graph, node))}
+    shapes = {node.output: _codes(graph, pair).shape for node, pair in found.items()}
+    blanks = {name: np.broadcast_to(np.float32(0), shape) for name, shape in shapes.items()}
+    folded = replace(graph, constants={**graph.constants, **blanks})
+    weights = {w.edge for t in blanks for n in graph.readers(t) for w in weights_of(folded, n)}
+    return {node: pair for node, pair in found.items() if weights >= {*graph.edges(node.output)}}
 
 
 def pin_halves(plan: Rewrite) -> None:
@@ -120,9 +151,13 @@ def _entry(graph: Graph, dequantize: Node) -> Edge:
     return node.edge(0)
 
 
+def _codes(graph: Graph, stored: Pair) -> Array:
+    return np.asarray(constant(graph, stored.source))
+
+
 def _dequantized(plan: Rewrite, pair: Pair) -> str:
     with np.errstate(over="ignore"):
-        values = pair.read.dequantize(plan.graph.constants[pair.source])
+        values = pair.read.dequantize(_codes(plan.graph, pair))
     np.nan_to_num(values, copy=False)  # a mask of the lowest float may be rounded past it
     return plan.constant(pair.source.removesuffix("_quantized").removesuffix("/codes"), values)
 

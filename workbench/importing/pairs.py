@@ -6,6 +6,7 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 from workbench.formats.grid import Grid
+from workbench.formats.int4 import Int4
 from workbench.formats.integer import Integer
 from workbench.graph.graph import Array, Graph, Node
 
@@ -26,10 +27,12 @@ def constant(graph: Graph, tensor: str) -> Array | None:
     """Return a constant's values, in any of the ways in which exporters spell a scale."""
     tensor = origin(graph, tensor)
     node = graph.producer(tensor)
-    if node is None or node.op not in ("Cast", "ConstantOfShape"):
+    if node is None or node.op not in ("Cast", "ConstantOfShape", "Transpose"):
         return graph.constants.get(tensor)
     if (values := constant(graph, node.inputs[0])) is None:
         return None
+    if node.op == "Transpose":
+        return values.transpose(node.attribute("perm"))
     if node.op == "Cast":
         return values.astype(helper.tensor_dtype_to_np_dtype(node.attribute("to")))
     fill = numpy_helper.to_array(node.attribute("value")) if node.attributes else np.float32(0)
@@ -37,9 +40,10 @@ def constant(graph: Graph, tensor: str) -> Array | None:
 
 
 def grid_of(graph: Graph, node: Node) -> Grid | None:
-    """Return the grid of a Q or DQ node, unless it is dynamic, in blocks or of an unusual type."""
+    """Return the grid of a Q or DQ node, unless it is dynamic or of an unusual type."""
     step = constant(graph, node.inputs[1])
-    if step is None or step.dtype != np.float32 or node.attribute("block_size") or step.ndim > 1:
+    block = node.attribute("block_size") or None
+    if step is None or step.dtype != np.float32 or (step.ndim > 1 and not block):
         return None
     if node.input(2):
         zero_point = constant(graph, node.inputs[2])
@@ -47,6 +51,11 @@ def grid_of(graph: Graph, node: Node) -> Grid | None:
         codes = node.output if node.op == "QuantizeLinear" else node.inputs[0]
         dtype = helper.tensor_dtype_to_np_dtype(graph.dtype(codes) or TensorProto.UINT8)
         zero_point = np.zeros(step.shape, dtype)
+    if block and zero_point is not None:
+        stored = graph.constants.get(node.inputs[0])
+        if stored is None or zero_point.any():
+            return None
+        return symmetric_grid(stored, step, node.attribute("axis", 1) % stored.ndim, block)
     if zero_point is None or zero_point.dtype not in _CODE_TYPES or not step.all():
         return None
     if step.size == 1:
@@ -54,6 +63,14 @@ def grid_of(graph: Graph, node: Node) -> Grid | None:
     axis, shape = node.attribute("axis", 1), graph.shape(node.inputs[0])
     format = Integer.of(zero_point, axis % len(shape) if shape else axis)
     return Grid(format, step, np.broadcast_to(zero_point, step.shape))
+
+
+def symmetric_grid(codes: Array, step: Array, axis: int | None, block: int | None) -> Grid | None:
+    """Return the grid of a weight's codes with these steps, if it has one of our formats."""
+    kind = next((kind for kind in (Integer, Int4) if kind().dtype == codes.dtype), None)
+    if kind is None or step.dtype != np.float32 or not np.all(step > 0) or block == 1:
+        return None
+    return Grid(kind(axis=axis, block=block), step, np.zeros(step.shape, codes.dtype))
 
 
 class Pair(NamedTuple):
@@ -78,35 +95,4 @@ def pair_ending_at(graph: Graph, node: Node) -> Pair | None:
     if quantize and quantize.op == "QuantizeLinear" and (written := grid_of(graph, quantize)):
         source = origin(graph, quantize.inputs[0])
         return Pair(source if source in graph.constants else quantize.inputs[0], written, read)
-    return None
-
-
-def rows_ending_at(graph: Graph, node: Node) -> tuple[Pair, str] | None:
-    """Match `Cast(Gather(codes, i)) × Gather(steps, i)`, and return the table and `i`."""
-    cast, steps = map(graph.producer, node.inputs) if node.op == "Mul" else (None, None)
-    rows = graph.producer(cast.inputs[0]) if cast and cast.op == "Cast" else None
-    if not rows or not steps or rows.inputs[1:] != steps.inputs[1:]:
-        return None
-    if any(gather.op != "Gather" or gather.attribute("axis") for gather in (rows, steps)):
-        return None
-    codes, step = (graph.constants.get(gather.inputs[0]) for gather in (rows, steps))
-    if codes is None or step is None or codes.dtype != np.int8 or step.dtype != np.float32:
-        return None
-    if step.shape != (len(codes), *[1] * (codes.ndim - 1)) or not step.all():
-        return None
-    zero_point = np.zeros(len(codes), codes.dtype)
-    grid = Grid(Integer.of(zero_point, axis=0), step.ravel(), zero_point)
-    return Pair(rows.inputs[0], grid, grid, stored=True), rows.inputs[1]
-
-
-def unpacking_at(graph: Graph, node: Node) -> Pair | None:
-    """Match `Cast(codes) × steps`, where a DQ reads the same codes with the same steps."""
-    cast = graph.producer(node.inputs[0]) if node.op == "Mul" else None
-    codes = cast.inputs[0] if cast and cast.op == "Cast" else ""
-    if codes not in graph.constants or (steps := graph.constants.get(node.inputs[1])) is None:
-        return None
-    for pair in filter(None, (pair_ending_at(graph, reader) for reader in graph.readers(codes))):
-        same = np.array_equal(pair.read.steps_over(graph.constants[codes]), steps)
-        if same and not pair.read.zero_point.any():
-            return pair
     return None

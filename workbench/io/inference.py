@@ -10,6 +10,7 @@ from onnx import helper
 
 from workbench.graph.graph import Array, Graph, Scope, element_type
 from workbench.graph.operators import is_standard
+from workbench.io.options import session_options
 from workbench.io.write import to_proto
 
 
@@ -26,9 +27,8 @@ def with_runtime_types(graph: Graph) -> Graph:
     """
     if all(is_standard(node.op) for node in graph.nodes):
         return graph
-    options = ort.SessionOptions()
+    options = session_options(graph.libraries)
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.intra_op_num_threads, options.log_severity_level = 1, 4
     source = _weightless(_flattened(graph)).SerializeToString()
     try:
         session = ort.InferenceSession(

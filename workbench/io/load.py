@@ -2,10 +2,11 @@
 
 import hashlib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import onnx
 from google.protobuf.message import DecodeError
@@ -16,12 +17,14 @@ from workbench.graph.graph import Array, Graph, Versions
 from workbench.io import paddle, upgrade
 from workbench.io.float16 import widened
 from workbench.io.inference import with_inferred_types, with_runtime_types
+from workbench.io.options import session_options
 from workbench.io.read import read
 from workbench.io.skeleton import split
 from workbench.io.write import fingerprint
 from workbench.memo import cached_property
 
 Model = StrPath | onnx.ModelProto
+Libraries = StrPath | Sequence[StrPath] | None
 
 MAX_NODES = 100_000
 MAX_DEPTH = 16
@@ -67,6 +70,7 @@ class ModelFile:
         """The model in the passes' opset, with its types inferred, computing in float32."""
         with _reading(self.path):
             graph = read(upgrade.converted(self._skeleton), self._weights).pruned()
+            graph = replace(graph, libraries=self.graph.libraries)
             _check_inputs(graph)
             typed = with_runtime_types(with_inferred_types(graph))
         for name in self.graph.inputs:
@@ -80,22 +84,35 @@ class ModelFile:
         return replace(graph, own_versions=Versions(own or 0, self._ir_version))
 
 
-def load(model: Model | ModelFile) -> ModelFile:
+def load(model: Model | ModelFile, custom_ops: Libraries = None) -> ModelFile:
     """Read a model. Its functions are inlined, and its Constant nodes become constants."""
     if isinstance(model, ModelFile):
         return model
-    path = _path_of(model)
+    path, libraries = _path_of(model), _libraries(custom_ops)
     proto, files, file_hash = (model, [], None) if path is None else _parse(path)
     assert isinstance(proto, onnx.ModelProto)
     _check_size(proto, str(path or "The model"))
     with _reading(path):
         skeleton, weights, external = split(proto, path and path.parent)
-        graph = read(skeleton, weights).pruned()
+        graph = replace(read(skeleton, weights).pruned(), libraries=libraries)
     if proto.ir_version >= 4:  # such an input has a default, which a runtime may not fold
         graph.header.graph.input.extend(v for v in proto.graph.input if v.name in graph.constants)
     return ModelFile(
-        graph, path, (*files, *external), file_hash, proto.ir_version, skeleton, weights
+        graph, path, (*files, *external, *libraries), file_hash, proto.ir_version, skeleton, weights
     )
+
+
+def _libraries(given: Libraries) -> tuple[Path, ...]:
+    """Return the libraries that the user names, each of which the runtime must be able to load."""
+    names: Sequence[Any] = (
+        given if isinstance(given, list | tuple) else [] if given is None else [given]
+    )
+    for name in names:
+        if not isinstance(name, str | os.PathLike):
+            raise WorkbenchError(f"Expected the path of a library as custom_ops=, not {name!r}.")
+    paths = tuple(map(located, names))
+    session_options(paths)
+    return paths
 
 
 def _path_of(model: object) -> Path | None:

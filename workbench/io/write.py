@@ -15,7 +15,7 @@ import onnx
 from onnx import numpy_helper
 
 from workbench.files import StrPath, inherit_access, replacing, writable
-from workbench.graph.graph import SMALL, Array, Graph, Node, element_type
+from workbench.graph.graph import SMALL, Array, Graph, Node, element_type, stored_bytes
 from workbench.graph.operators import is_standard
 
 #: Constants that add up to more bytes than this go in a file of their own: protobuf stops at 2 GiB.
@@ -61,15 +61,18 @@ def write(graph: Graph, path: Path, data_name: str = "weights.data") -> None:
     with path.with_name(data_name).open("wb") as data:
 
         def spill(proto: onnx.GraphProto, name: str, array: Array) -> None:
-            if not _is_plain(array):
+            if array.dtype.hasobject:
                 return _embed(proto, name, array)
             data.write(bytes(-data.tell() % 4096))  # whole pages, for a runtime to map
             tensor = _declare(proto, name, array)
             tensor.data_location = onnx.TensorProto.EXTERNAL
-            place = {"location": data_name, "offset": data.tell(), "length": array.nbytes}
+            place = {"location": data_name, "offset": data.tell(), "length": stored_bytes(array)}
             for key, value in place.items():
                 tensor.external_data.add(key=key, value=str(value))
-            array.astype(array.dtype.newbyteorder("<"), copy=False).tofile(data)
+            if _is_plain(array):
+                array.astype(array.dtype.newbyteorder("<"), copy=False).tofile(data)
+            else:
+                data.write(numpy_helper.from_array(array).raw_data)
             return None
 
         path.write_bytes(to_proto(graph, spill).SerializeToString())

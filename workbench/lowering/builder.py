@@ -54,5 +54,9 @@ class QdqBuilder(Builder):
                 self.constant(grid.step, f"{label}/step"),
                 self.constant(grid.zero_point, f"{label}/zero_point"),
             )
-        inputs, name = (tensor, *self._parameters[grid, self.scope]), f"{label}/{ending}"
+        step, zero_point = self._parameters[grid, self.scope]
+        # Blocks are many, so their zero points take room. Only a Q needs them, to know its type.
+        spare = grid.format.block and grid.format.symmetric and op == "DequantizeLinear"
+        inputs = (tensor, step) if spare else (tensor, step, zero_point)
+        name = f"{label}/{ending}"
         return self.once(op, *inputs, name=name, axis=grid.axis, block_size=grid.format.block)

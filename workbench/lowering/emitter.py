@@ -1,7 +1,7 @@
 """From a plan to a graph with Q/DQ nodes, with no regard to any runtime."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -14,13 +14,13 @@ from workbench.lowering.builder import QdqBuilder
 from workbench.lowering.lowered import Counterpart, Lowered
 from workbench.lowering.storage import Version, stored_once
 from workbench.plan.adjustment import PerChannel
-from workbench.plan.form import Form
+from workbench.plan.form import INTEGER, Form
 from workbench.plan.numbers import Numbers
 
 
-def emit(numbers: Numbers) -> Lowered:
-    """Write out the plan that `numbers` belong to."""
-    return Emitter(numbers).lowered()
+def emit(numbers: Numbers, instead: Mapping[str, Form] | None = None) -> Lowered:
+    """Write out the plan that `numbers` belong to, with other forms for the nodes in `instead`."""
+    return Emitter(numbers, {**numbers.plan.forms, **(instead or {})}).lowered()
 
 
 class Expansion(Form, ABC):
@@ -34,9 +34,9 @@ class Expansion(Form, ABC):
 class Emitter(QdqBuilder):
     """Goes through the float graph in order, and gives each edge what the plan has for it."""
 
-    def __init__(self, numbers: Numbers) -> None:
+    def __init__(self, numbers: Numbers, forms: Mapping[str, Form]) -> None:
         super().__init__(numbers.plan.graph)
-        self.numbers, self.plan = numbers, numbers.plan
+        self.numbers, self.plan, self._forms = numbers, numbers.plan, forms
         #: The tensors that a form has made as codes, and which need no Q on that grid.
         self.made_as_codes: dict[tuple[str, Grid], str] = {}
         self._counterparts: dict[str, Counterpart] = {}
@@ -73,7 +73,12 @@ class Emitter(QdqBuilder):
             value = self.dequantize(codes, grid, tensor)
             spread = factor.spread if factor else None
             self._counterparts.setdefault(tensor, Counterpart(value, spread))
-        return self._rescale(value, tensor, factor, self.plan.expected_factor(edge))
+        expected = self.plan.expected_factor(edge)
+        value = self._rescale(value, tensor, factor, expected)
+        if not self.plan.forms.get(edge.reader, INTEGER).static and not self.plan.quantizer(tensor):
+            spread = expected.spread if expected else None
+            self._counterparts.setdefault(tensor, Counterpart(value, spread))
+        return value
 
     def codes(self, edge: Edge) -> str:
         """Return the codes of a constant, or of an edge's first pair, made where its tensor is."""
@@ -90,16 +95,20 @@ class Emitter(QdqBuilder):
     def steps(self, edge: Edge) -> str:
         """Return a constant's steps, shaped so that they broadcast over its codes."""
         grid, values = self.numbers.grid(edge), self.graph.constants[edge.tensor]
-        return self._store((edge.tensor, grid), "step", lambda: grid.steps_over(values))
+        return self.store((edge.tensor, grid), "step", lambda: grid.steps_over(values))
 
-    def inputs(self, node: Node) -> tuple[str, ...]:
-        """Deliver all of a node's inputs, and any bias that it has gained."""
+    def inputs(self, node: Node, given: Mapping[Edge, str] | None = None) -> tuple[str, ...]:
+        """Deliver a node's inputs but for those `given`, and any bias that it has gained."""
         if node.op in SHAPE_READERS:
             return (self._for_shape(node.inputs[0]),)
         layer = Layer.of(self.graph, node)
-        if not layer or not layer.regular:
-            return tuple(self.deliver(node.edge(index)) for index in range(len(node.inputs)))
-        return self.deliver(layer.data_edge), self.deliver(layer.weight_edge), *self.bias(layer)
+        regular = layer if layer and layer.regular else None
+        edges = map(node.edge, range(2 if regular else len(node.inputs)))
+        inputs = tuple((given or {}).get(edge) or self.deliver(edge) for edge in edges)
+        return (*inputs, *self.bias(regular)) if regular else inputs
+
+    def outputs(self, node: Node) -> tuple[str, ...]:
+        return tuple(self._inner.get(tensor, tensor) for tensor in node.outputs)
 
     def bias(self, layer: Layer) -> tuple[str, ...]:
         """Return a regular layer's bias, if it has one."""
@@ -111,8 +120,8 @@ class Emitter(QdqBuilder):
         return (self.constant(bias, layer.bias_name) if changed else layer.bias_name,)
 
     def _emit(self, node: Node) -> None:
-        self.scope, form = node.scope, self.plan.forms.get(node.name)
-        outputs = tuple(self._inner.get(tensor, tensor) for tensor in node.outputs)
+        self.scope, form = node.scope, self._forms.get(node.name)
+        outputs = self.outputs(node)
         if isinstance(form, Expansion):
             form.emit(self, node, outputs[0])
             return
@@ -154,7 +163,7 @@ class Emitter(QdqBuilder):
             return self.dequantize(self.codes(edge), self.numbers.grid(edge), edge.tensor)
         if (identity := self.numbers.identity(edge)) == edge.tensor:
             return edge.tensor
-        name = self._store((edge.tensor, identity), "", lambda: self.numbers.constant(edge))
+        name = self.store((edge.tensor, identity), "", lambda: self.numbers.constant(edge))
         self._versions[name] = Version(identity, self.numbers.origin(edge))
         return name
 
@@ -163,12 +172,12 @@ class Emitter(QdqBuilder):
         identity, chosen = numbers.identity(edge), numbers.chosen_codes(edge)
         grids = tuple(numbers.grid(edge, pair) for pair in pairs)
         key = edge.tensor, identity, grids, id(chosen)
-        name = self._store(key, "codes", lambda: numbers.codes(edge))
+        name = self.store(key, "codes", lambda: numbers.codes(edge))
         if chosen is None and len(grids) == 1:
             self._versions[name] = Version(identity, numbers.origin(edge), grids[0])
         return name
 
-    def _store(
+    def store(
         self, key: tuple[str, *tuple[object, ...]], part: str, make: Callable[[], Array]
     ) -> str:
         """Add a constant once for all its readers. It is named after the key's tensor."""
@@ -183,5 +192,5 @@ class Emitter(QdqBuilder):
         if has == wants:
             return value
         ratio = np.divide(has.spread if has else 1, wants.spread if wants else 1)
-        factor = self._store((tensor, has, wants), "factor", lambda: ratio)
+        factor = self.store((tensor, has, wants), "factor", lambda: ratio)
         return self.once("Mul", value, factor, name=f"{tensor}/Mul")

@@ -23,7 +23,7 @@ class Lowered:
     graph: Graph
     #: For each node, the name of the float node that it was made for.
     origins: Mapping[str, str]
-    #: For each quantized activation, its dequantized values.
+    #: For each activation with a pair, its dequantized values, and for a layer's float input, that.
     counterparts: Mapping[str, Counterpart]
 
     def edited(self, edits: Mapping[str, Edit]) -> Self:

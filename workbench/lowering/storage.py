@@ -14,7 +14,7 @@ import numpy as np
 
 from workbench.formats.grid import Grid
 from workbench.graph.derivation import Derivation, Origin, stored_arrays, weight_of
-from workbench.graph.graph import SMALL, Array, Graph, Node
+from workbench.graph.graph import SMALL, Array, Graph, Node, stored_bytes
 from workbench.lowering.builder import QdqBuilder
 from workbench.lowering.lowered import Lowered
 
@@ -40,19 +40,34 @@ def stored_once(lowered: Lowered, source: Graph, made: Mapping[str, Version]) ->
     }
     floats = {version.identity: name for name, version in versions.items() if not version.grid}
     rounded = [name for name, each in versions.items() if each.grid and each.identity in floats]
-    derived = _better_derived(graph, {k: v for k, v in versions.items() if k not in rounded})
-    if not derived and not rounded:
+    left = {name: version for name, version in versions.items() if name not in rounded}
+    turned = _transposed_codes(source, left)
+    derived = _better_derived(graph, {k: v for k, v in left.items() if k not in turned})
+    if not derived and not rounded and not turned:
         return lowered
 
-    build = _Deriving(graph, [*derived, *rounded])
+    build = _Deriving(graph, [*derived, *rounded, *turned])
     for name in derived:
         build.derive(name, versions[name].origin, versions[name].grid)
     for name in rounded:
         build.derive(name, floats[versions[name].identity], versions[name].grid)
+    for name, other in turned.items():
+        build.add("Transpose", other, name=f"{name}/Transpose", output=name, perm=[1, 0])
     build.nodes += graph.nodes
     return replace(
         lowered, graph=build.finish().pruned(), origins={**build.origins, **lowered.origins}
     )
+
+
+def _transposed_codes(source: Graph, versions: Mapping[str, Version]) -> dict[str, str]:
+    """Return the codes of each tied table, with the layer's, if those are their transpose."""
+    codes = {(each.identity, each.grid): name for name, each in versions.items() if each.grid}
+    return {
+        name: other
+        for (table, grid), name in codes.items()
+        if table in source.transposes and grid.axis == 0 and not grid.format.block
+        if (other := codes.get((source.transposes[str(table)], grid.along(1))))
+    }
 
 
 def _better_derived(graph: Graph, versions: Mapping[str, Version]) -> list[str]:
@@ -62,8 +77,8 @@ def _better_derived(graph: Graph, versions: Mapping[str, Version]) -> list[str]:
         families[id(weight_of(version.origin))].append(name)
     for names in families.values():
         arrays = (array for name in names for array in stored_arrays(versions[name].origin))
-        stored = {id(array): array.nbytes for array in arrays}
-        if sum(graph.constants[name].nbytes for name in names) > sum(stored.values()):
+        stored = {id(array): stored_bytes(array) for array in arrays}
+        if sum(stored_bytes(graph.constants[name]) for name in names) > sum(stored.values()):
             found += [name for name in names if graph.constants[name] is not versions[name].origin]
     return found
 

@@ -150,7 +150,8 @@ class Measurement(ABC):
 
     def _profile(self) -> list[KernelRun]:
         graph, baseline = self.graph, self.baseline
-        feeds = [typed(feed, graph) for feed in baseline.timed_feeds[:_PROFILED_FEEDS]]
+        timed = baseline.timed_feeds if self.measurable or baseline.conditions.latency_feed else []
+        feeds = [typed(feed, graph) for feed in timed[:_PROFILED_FEEDS]]
         return self.target.kernels(graph, feeds, baseline.conditions.threads)
 
     def _measured(self) -> None:  # noqa: B027 - most have nothing to do

@@ -86,7 +86,9 @@ class Original:
                 given.SerializeToString() if isinstance(given, onnx.ModelProto) else self.file.path
             )
             if own:
-                return Session(own, providers=self._providers, optimize=False)(self._feeds[0])
+                libraries = self.graph.libraries
+                run = Session(own, providers=self._providers, optimize=False, libraries=libraries)
+                return run(self._feeds[0])
         return None
 
     def _check_paddle(self) -> None:

@@ -5,16 +5,20 @@ from workbench.passes.place.compute_qdq import ComputeQdq
 from workbench.passes.place.elementwise_qdq import ElementwiseQdq
 from workbench.passes.place.embedding_qdq import EmbeddingQdq
 from workbench.passes.place.every_op_qdq import EveryOpQdq
+from workbench.passes.place.formats import Formats
 from workbench.passes.place.keep_float import KeepFloat
 from workbench.passes.place.pool_qdq import PoolQdq
 from workbench.passes.place.protect_outputs import ProtectOutputs
 from workbench.passes.place.residual_qdq import ResidualQdq
 from workbench.passes.place.subgraph_qdq import SubgraphQdq
+from workbench.passes.prepare.einsum_matmul import EinsumMatmul
 from workbench.passes.prepare.fold_batchnorm import FoldBatchnorm
 from workbench.passes.prepare.fold_constants import FoldConstants
 from workbench.passes.prepare.fuse_activations import FuseActivations
 from workbench.passes.prepare.import_qdq import ImportQdq
 from workbench.passes.prepare.remove_identity import RemoveIdentity
+from workbench.passes.prepare.subpixel_conv import SubpixelConv
+from workbench.passes.prepare.tie_tables import TieTables
 from workbench.passes.repair.adaptive_rounding import AdaptiveRounding
 from workbench.passes.repair.bias_correction import BiasCorrection
 from workbench.passes.repair.saturation_guard import SaturationGuard
@@ -29,8 +33,11 @@ BUILT_IN: tuple[type[BasePass], ...] = (
     ImportQdq,
     FoldConstants,
     RemoveIdentity,
+    EinsumMatmul,
     FoldBatchnorm,
     FuseActivations,
+    SubpixelConv,
+    TieTables,
     SubgraphQdq,
     ComputeQdq,
     ResidualQdq,
@@ -39,6 +46,7 @@ BUILT_IN: tuple[type[BasePass], ...] = (
     EmbeddingQdq,
     EveryOpQdq,
     ProtectOutputs,
+    Formats,
     KeepFloat,
     Equalize,
     Smooth,

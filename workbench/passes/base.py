@@ -51,6 +51,8 @@ class Pass(BasePass):
     """A pass that edits the tables of a plan. Its `stage` is "place", "scale" or "repair"."""
 
     stage: ClassVar[Stage] = "scale"
+    #: If so, it is skipped where there are no calibration samples.
+    needs_data: ClassVar[bool] = True
 
     def apply(self, plan: Draft, statistics: Statistics) -> None:
         raise NotImplementedError

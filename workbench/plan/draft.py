@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from workbench.errors import WorkbenchError, unknown
+from workbench.formats.format import Format
 from workbench.graph.graph import Edge, Node
 from workbench.graph.layer import Layer
 from workbench.graph.operators import MOVES
@@ -31,7 +32,7 @@ class Draft(PlanView):
     adjustments: dict[str, Adjustment]
     forms: dict[str, Form]
 
-    def __init__(self, plan: Plan, ranges: Ranges, owner: str) -> None:
+    def __init__(self, plan: Plan, ranges: Ranges, owner: str, examined: bool = False) -> None:
         self.graph, self.table = plan.graph, plan.table
         self.scopes, self.untaken = plan.scopes, plan.untaken
         self.quantizers = dict(plan.quantizers)
@@ -41,6 +42,8 @@ class Draft(PlanView):
         self.warnings: list[str] = []
         #: The steps, codes and biases of the plan as it was before this pass.
         self.numbers = Numbers(plan, ranges)
+        #: Whether the model came quantized and with no data, so that nothing is added unasked.
+        self.examined = examined
         self._owner = owner
 
     def freeze(self) -> Plan:
@@ -61,6 +64,10 @@ class Draft(PlanView):
                     self.decline(node, PINNED)
                 else:
                     yield layer
+            elif not layer and self.is_quantized(node) and not self.is_static(node):
+                self.decline(
+                    node, f"{node.op} is not one product with a weight, as this pass needs"
+                )
 
     def untaken_readers(self, tensor: str) -> list[Node]:
         """Return the readers of a shared weight that lie in scopes which calibration never took."""
@@ -99,6 +106,13 @@ class Draft(PlanView):
             self.pass_scale_on(node)
         self.note(node, "quantized", reason)
 
+    def store(self, node: Node, edge: Edge, format: Format) -> None:
+        """Have a node's weight stored as codes, whatever becomes of its activations."""
+        tensor, serves = edge.tensor, frozenset({node.name})
+        self.quantizers[edge] = (
+            Quantizer(tensor, "weight", self._owner, tensor, format, serves=serves),
+        )
+
     def add_pair(self, edge: Edge, serves: Node) -> None:
         """Put a quantizer on an edge for a node's sake, unless one is there."""
         *outer, pair = self.quantizers.get(edge) or (self._new_quantizer(edge),)
@@ -118,10 +132,15 @@ class Draft(PlanView):
 
     def release(self, node: Node, reason: str) -> None:
         """Keep a node float, taking away the pairs that no other node needs."""
-        edges = [node.edge(index) for index in range(len(node.inputs))]
-        edges += [edge for t in results(self.graph, node) for edge in self.graph.edges(t)]
         if self.is_imported(node):
             return self.decline(node, PINNED)
+        self.clear(node)
+        return self.note(node, "kept float", reason)
+
+    def clear(self, node: Node) -> None:
+        """Undo `quantize`."""
+        edges = [node.edge(index) for index in range(len(node.inputs))]
+        edges += [edge for t in results(self.graph, node) for edge in self.graph.edges(t)]
         for edge in edges:
             self.remove_pair(edge, node)
         self.forms.pop(node.name, None)
@@ -130,11 +149,13 @@ class Draft(PlanView):
         if node.op in MOVES:
             for tensor in results(self.graph, node):
                 self._regroup(tensor)
-        return self.note(node, "kept float", reason)
 
     def is_imported(self, node: Node) -> bool:
-        """Tell whether a node came with pinned quantizers on all its operands."""
-        pairs = [self.quantizer(node.edge(index)) for index in operands(self.graph, node)]
+        """Tell whether a node came with all the quantizers that its form has, and pinned."""
+        edges = [node.edge(index) for index in operands(self.graph, node)]
+        if self.is_quantized(node) and not self.is_static(node):
+            edges = [e for e in edges if e.tensor in self.graph.constants and e in self.quantizers]
+        pairs = map(self.quantizer, edges)
         return all(pair and pair.pinned and pair.owner == IMPORTER for pair in pairs)
 
     def remove_pair(self, edge: Edge, serves: Node) -> None:

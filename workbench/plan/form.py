@@ -21,6 +21,8 @@ class Form:
     reason: str = ""
     #: The reason for any float kernel that comes of it.
     why_float: str = ""
+    #: Whether the node has pairs of its own. If not, it takes and gives floats.
+    static: bool = True
 
     def refusal(self, node: Node) -> str | None:
         """Return why a node cannot take this form, if it cannot."""
@@ -33,9 +35,16 @@ class Form:
     def output_grid(self, node: Node) -> Grid | None:
         return None
 
+    @property
+    def token_grid(self) -> Grid | None:
+        """The grid of each row of its input over that row's peak, if it rounds them as it runs."""
+        return None
+
 
 INTEGER = Form("integer")
 #: Its inputs have pairs, but the target has no integer kernel for it.
 ROUNDED = Form("float, on rounded inputs", integer=False)
 #: A Relu or Clip that the range of the pair after it replaces.
 FOLDED = Form("folded into a range")
+#: A matrix product behind the DQ of its blocks, for which a runtime has a kernel that reads codes.
+BLOCKS = Form("block kernel", integer=False, why_float="only its weight is quantized", static=False)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from workbench.formats.format import Format
 from workbench.formats.grid import Grid
 from workbench.formats.integer import INT8
+from workbench.formats.names import FORMATS, FormatName
 from workbench.graph.graph import Array, Graph, Node
 from workbench.graph.layer import Layer
 from workbench.graph.patterns import operands, skip_operand
@@ -63,6 +64,8 @@ class Accumulator(ABC):
 class KernelTable:
     """Which kernel runs a node, in which formats and with which pairs, or why there is none."""
 
+    #: What the target is called in messages.
+    title: str
     kernels: Mapping[str, Kernel]
     activations: Format
     weights: Format = INT8
@@ -72,6 +75,10 @@ class KernelTable:
     residual: Kernel | None = None
     #: The form of a layer that has a quantized weight, but a float input.
     weights_only: Form = ROUNDED
+    #: The formats that its layers can have.
+    formats: tuple[FormatName, ...] = FORMATS
+    #: Whether its kernel for blocks takes a last one that is shorter.
+    ragged_blocks: bool = True
     #: Operators that a layer's kernel computes on its own result, at no cost.
     epilogue: frozenset[str] = frozenset()
     #: None if no sum can overflow.

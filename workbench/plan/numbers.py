@@ -183,22 +183,20 @@ class Numbers:
         return not plan.pairs_after(node) and not np.allclose(rounded, bias, rtol=1e-6, atol=0)
 
     def _input_step(self, layer: Layer) -> Array | None:
-        if layer.data_edge not in self.plan.quantizers:
+        form = self.plan.forms.get(layer.node.name)
+        if layer.data_edge not in self.plan.quantizers or (form and not form.static):
             return None
         grid = self.grid(layer.data_edge)
         return grid.step if grid.axis is None else None
 
     def _weight_grid(self, edge: Edge, format: Format) -> Grid:
         """Return the finest grid that suits all the readers which get a weight in this format."""
-        identity, needs = self.identity(edge), []
-        for other in () if format.block else self.plan.graph.edges(edge.tensor):
-            pair = self.plan.quantizer(other)
-            if (
-                pair
-                and not pair.pinned
-                and (self.identity(other), pair.format) == (identity, format)
-            ):
-                needs.append(self._needs(self.plan.graph.by_name[other.reader]))
+        identity, graph = self.identity(edge), self.plan.graph
+        readers = [] if format.block else self._readers(edge.tensor, identity, format)
+        if (turned := graph.transposes.get(edge.tensor)) and not format.block:
+            axis = None if format.axis is None else 1 - format.axis
+            readers += self._readers(turned, turned, format.along(axis))
+        needs = [self._needs(graph.by_name[reader]) for reader in readers]
 
         def compute() -> Grid:
             peaks = self.memo(
@@ -210,6 +208,16 @@ class Numbers:
             return Grid.of(format, step)
 
         return self.memo(("grid", identity, format, *needs), compute)
+
+    def _readers(self, tensor: str, identity: Hashable, format: Format) -> list[str]:
+        """Return the nodes that get these values of a constant in this format, with free steps."""
+        return [
+            edge.reader
+            for edge in self.plan.graph.edges(tensor)
+            if (pair := self.plan.quantizer(edge))
+            and not pair.pinned
+            and (self.identity(edge), pair.format) == (identity, format)
+        ]
 
     def _needs(self, node: Node) -> _Needs:
         adjustment, layer = self.plan.adjustment(node), Layer.of(self.plan.graph, node)

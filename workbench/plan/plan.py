@@ -10,6 +10,7 @@ from workbench.formats.grid import Grid
 from workbench.graph.graph import Edge, Graph, Node
 from workbench.graph.operators import CLAMPS, MOVES, SHAPE_READERS
 from workbench.graph.patterns import operands, results
+from workbench.graph.weights import weights_of
 from workbench.plan.adjustment import Adjustment, PerChannel
 from workbench.plan.form import Form
 from workbench.plan.kernels import Kernel, KernelTable
@@ -52,12 +53,36 @@ class PlanView:
         return self.adjustments.get(node.name, _UNCHANGED)
 
     def is_quantized(self, node: Node | None) -> bool:
-        """Tell whether a node has been given pairs of its own, whatever it computes in."""
+        """Tell whether a node has quantizers of its own, whatever it computes in."""
         return node is not None and node.name in self.forms
 
     def is_integer(self, node: Node | None) -> bool:
         """Tell whether a node's work is planned in integers."""
         return node is not None and node.name in self.forms and self.forms[node.name].integer
+
+    def is_static(self, node: Node | None) -> bool:
+        """Tell whether a node is quantized through pairs on its activations."""
+        return node is not None and node.name in self.forms and self.forms[node.name].static
+
+    def token_grid(self, edge: Edge) -> Grid | None:
+        """Return the grid of each row over its peak, if an edge's reader finds a step for each."""
+        form = self.forms.get(edge.reader)
+        return form.token_grid if form and edge.index == 0 else None
+
+    def per_token(self, tensor: str) -> Edge | None:
+        """Return the first edge on which a tensor gets a step for each token."""
+        return next(filter(self.token_grid, self.graph.edges(tensor)), None)
+
+    def format_of(self, node: Node) -> str | None:
+        """Return the name of the format that a node has, such as `w8a8`, if it has weights."""
+        if not (weights := weights_of(self.graph, node)):
+            return None
+        if not (stored := next(filter(None, (self.quantizer(w.edge) for w in weights)), None)):
+            return "float"
+        if grid := self.token_grid(node.edge(0)):
+            return f"w{stored.bits}a{grid.format.bits}-token"
+        inputs = self.input_quantizers(node) if self.is_static(node) else []
+        return f"w{stored.bits}a{inputs[0].bits}" if inputs else f"w{stored.bits}"
 
     def kernel(self, node: Node) -> Kernel | None:
         """Return the target's integer kernel for a node's operator."""

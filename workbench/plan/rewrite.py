@@ -7,10 +7,10 @@ from functools import reduce
 import numpy as np
 
 from workbench.graph.derivation import Derivation, changed
-from workbench.graph.graph import Array, Edge, Graph, Node
+from workbench.graph.graph import Array, Edge, Graph, Node, attributes
 from workbench.graph.operators import QDQ
 from workbench.io.inference import with_inferred_types
-from workbench.plan.form import Form
+from workbench.plan.form import INTEGER, Form
 from workbench.plan.plan import Change, Plan, PlanView
 from workbench.plan.quantizer import Quantizer, kind_of
 
@@ -45,7 +45,9 @@ class Rewrite(PlanView):
         self.graph, self.names = graph, graph.names()
         self.quantizers, self.forms = {}, {}
         self.constants, self.derivations = dict(graph.constants), dict(graph.derivations)
+        self.transposes = dict(graph.transposes)
         self._replacements: dict[str, Sequence[Node]] = {}
+        self._rearranged: dict[object, str] = {}
         self._aliases: dict[str, str] = {}
         self._heirs: dict[str, Node] = {}
 
@@ -70,6 +72,15 @@ class Rewrite(PlanView):
         name = self.names.fresh(wish)
         self.constants[name] = values
         return name
+
+    def rearranged(self, tensor: str, order: Sequence[int], shape: Sequence[int]) -> str:
+        """Add a constant of `graph`, transposed and then reshaped, once for all its readers."""
+        if (key := (tensor, tuple(order), tuple(shape))) not in self._rearranged:
+            values = self.graph.constants[tensor].transpose(order).reshape(shape)
+            name = self._rearranged[key] = self.constant(tensor, np.ascontiguousarray(values))
+            turned = Derivation("Transpose", attributes(perm=order), (self.graph.origin(tensor),))
+            self.derivations[name] = Derivation("Reshape", {}, (turned, np.array(shape)))
+        return self._rearranged[key]
 
     def multiplied(self, tensor: str, factors: Sequence[Array], in_place: bool) -> str:
         """Multiply a constant of `graph`, or a copy of it, and keep track of how it is stored."""
@@ -109,7 +120,8 @@ class Rewrite(PlanView):
     def freeze(self) -> Plan:
         constants = self.graph.constants
         edited = self._replacements or any(self.constants[k] is not constants[k] for k in constants)
-        graph, quantizers = self._rewritten() if edited else self.graph, {}
+        tied = self._aliases or self.transposes != self.graph.transposes
+        graph, quantizers = self._rewritten() if edited or tied else self.graph, {}
         for (_, reader, index), pairs in self.quantizers.items():
             if node := graph.by_name.get(reader):
                 edge = node.edge(index)
@@ -118,11 +130,12 @@ class Rewrite(PlanView):
         return Plan(graph, self.table, quantizers, self.adjustments, forms)
 
     def _moved(self, pair: Quantizer, graph: Graph, edge: Edge) -> Quantizer:
-        """Unless it is pinned, a pair has the target's format for its edge, in its own width."""
-        kind = kind_of(graph, edge)
-        format = (
-            pair.format if pair.pinned else replace(self.table.format_for(kind), bits=pair.bits)
-        )
+        """A free pair of a static node has the target's format for its edge, in its own width."""
+        kind, format = kind_of(graph, edge), pair.format
+        if edge.tensor in graph.constants and not self.forms.get(edge.reader, INTEGER).static:
+            kind = "weight"
+        elif not pair.pinned:
+            format = replace(self.table.format_for(kind), bits=pair.bits)
         return replace(pair, tensor=edge.tensor, group=edge.tensor, kind=kind, format=format)
 
     def _rewritten(self) -> Graph:
@@ -133,7 +146,9 @@ class Rewrite(PlanView):
                 nodes[place] = replace(node, inputs=tuple(aliases.get(t, t) for t in node.inputs))
         graph = replace(self.graph, nodes=tuple(nodes), constants=self.constants).pruned()
         derivations = {t: each for t, each in self.derivations.items() if t in graph.constants}
-        graph = self._with_heirs(replace(graph, derivations=derivations))
+        graph = self._with_heirs(
+            replace(graph, derivations=derivations, transposes=self.transposes)
+        )
         typed = all(graph.dtype(tensor) for tensor in graph.position if graph.edges(tensor))
         return graph if typed else with_inferred_types(graph)
 

@@ -91,7 +91,8 @@ def _weight_fault(plan: Plan, edge: Edge, format: Format) -> str | None:
         return (
             f"A kernel takes a step for each output channel, and axis {axis} does not hold those."
         )
-    if layer is None and (axis != 0 or format.block):
+    reader = graph.by_name[edge.reader]
+    if reader.op == "Gather" and plan.is_static(reader) and (axis != 0 or format.block):
         return "A table has one step for each row."
     return None
 

@@ -13,6 +13,7 @@ import onnxruntime as ort
 from workbench.errors import WorkbenchError, unknown
 from workbench.files import temporary_space
 from workbench.graph.graph import Array, Graph
+from workbench.io.options import session_options
 from workbench.io.write import EXTERNAL_DATA_BYTES, to_proto, write
 
 T = TypeVar("T")
@@ -23,12 +24,13 @@ CPU = ("CPUExecutionProvider",)
 
 #: Each worker holds a feed's activations, so this bounds memory on a machine with many cores.
 _MAX_WORKERS = 4
+_CUSTOM = ". Name that operator's library with custom_ops=, or quantize without data."
 
 
 class Session:
     """A model opened in ONNX Runtime. Call it with a feed, from any number of threads.
 
-    `settings` are attributes of `onnxruntime.SessionOptions`.
+    A graph brings its own `libraries`. `settings` are attributes of `onnxruntime.SessionOptions`.
     """
 
     def __init__(
@@ -38,13 +40,13 @@ class Session:
         threads: int = 1,
         optimize: bool = True,
         providers: Sequence[Provider] = CPU,
+        libraries: Sequence[Path] = (),
         **settings: Any,
     ) -> None:
-        options = ort.SessionOptions()
-        options.intra_op_num_threads = threads
-        options.log_severity_level = 4
+        graph = model if isinstance(model, Graph) else None
+        options = session_options(graph.libraries if graph else libraries, threads)
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        if isinstance(model, Graph) and model.nbytes > EXTERNAL_DATA_BYTES:
+        if graph and graph.nbytes > EXTERNAL_DATA_BYTES and not graph.quantized:
             options.add_session_config_entry("session.disable_prepacking", "1")  # a whole copy
         if not optimize:
             options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
@@ -55,7 +57,8 @@ class Session:
         try:
             self.runtime = ort.InferenceSession(source, options, providers, enable_fallback=False)
         except Exception as error:  # the runtime's errors have no common base
-            raise WorkbenchError(f"ONNX Runtime cannot open the model: {error}") from error
+            advice = _CUSTOM if "not a registered function/op" in str(error) else ""
+            raise WorkbenchError(f"ONNX Runtime cannot open the model: {error}{advice}") from error
         self.runtime._model_bytes = None  # kept only to reopen the model on another provider
         if missing := set(map(_name, providers)) - set(self.runtime.get_providers()):
             raise WorkbenchError(

@@ -18,6 +18,7 @@ from workbench.plan.kernels import KernelTable
 from workbench.plan.numbers import Numbers
 from workbench.plan.plan import Plan
 from workbench.runtime.probe import Probe
+from workbench.targets.exact_products import exact_products
 from workbench.targets.fences import float_fences
 
 #: Runs a model on a feed, from any thread, and gives its outputs by name.
@@ -33,7 +34,7 @@ class KernelRun(NamedTuple):
     integer: bool
     #: NaN if it ran on none of the feeds.
     ms: float
-    #: Why it is not integer, where only the target can tell.
+    #: Why it is not integer, or what it rounds unasked, where only the target can tell.
     reason: str = ""
 
 
@@ -41,16 +42,21 @@ class Target(ABC):
     """A runtime: its table of kernels, its legalizer, and how a model runs there."""
 
     name: ClassVar[str]
-    title: ClassVar[str]
     table: ClassVar[KernelTable]
     #: Passes that are on by default, but not for this target.
     disabled: ClassVar[frozenset[str]] = frozenset()
     #: Whether another runtime stands in for it. Accuracy is then labelled so, and nothing is timed.
     simulated: ClassVar[bool] = False
 
+    @property
+    def title(self) -> str:
+        return self.table.title
+
     def lower(self, numbers: Numbers) -> Lowered:
         """Write out a plan that was made with this target's table."""
-        return self.legalize(emit(numbers), numbers.plan).in_own_opset()
+        plan = numbers.plan
+        lowered = emit(numbers, None if self.simulated else exact_products(plan))
+        return self.legalize(lowered, plan).in_own_opset()
 
     def legalize(self, lowered: Lowered, plan: Plan) -> Lowered:
         """Rewrite a lowered graph, with the same values, so that it runs here as planned."""
@@ -62,7 +68,7 @@ class Target(ABC):
 
     @abstractmethod
     def kernels(self, graph: Graph, feeds: Feeds, threads: int) -> list[KernelRun]:
-        """Run a model on some feeds, and return its kernels in order, with their mean times."""
+        """Run a model on any feeds, and return its kernels in order, with their mean times."""
 
     def probe(self, graph: Graph, tensors: Iterable[str]) -> Probe:
         """Open a model to see these tensors: by default, with every operator run as written."""

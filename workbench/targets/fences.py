@@ -31,6 +31,11 @@ def _would_fuse(plan: Plan, node: Node) -> bool:
     kernel = None if plan.is_quantized(node) or node.op in MOVES else plan.kernel(node)
     if kernel is None or not kernel.output_pair or kernel.form is not INTEGER:
         return False
+    return is_between_our_pairs(plan, node)
+
+
+def is_between_our_pairs(plan: Plan, node: Node) -> bool:
+    """Tell whether a node has pairs on all sides, and did not come so."""
     before = plan.pairs_before(node)
     after = plan.pairs_after(node) if before else []
     return bool(after) and not all(pair.owner == IMPORTER for pair in before + after)

@@ -42,8 +42,8 @@ class OnnxRuntime(Target):
     """
 
     name = "onnxruntime"
-    title = "ONNX Runtime CPU"
     table = KernelTable(
+        "ONNX Runtime CPU",
         {
             **dict.fromkeys(POOLS | ELEMENTWISE | MOVES | {"Conv", "Softmax", "Where"}, Kernel()),
             **dict.fromkeys(("ConvTranspose", "Gemm"), Kernel(output_pair=False)),
@@ -75,7 +75,7 @@ class OnnxRuntime(Target):
             return onnx.load(path, load_external_data=False)
 
     def kernels(self, graph: Graph, feeds: Feeds, threads: int) -> list[KernelRun]:
-        runs = list(feeds) * -(-_PROFILED_RUNS // len(feeds))
+        runs = list(feeds) * -(-_PROFILED_RUNS // max(len(feeds), 1))
         with temporary_folder() as folder:
             session = Session(
                 numbered(graph),
@@ -105,8 +105,9 @@ class OnnxRuntime(Target):
                 codes.update(node.output)
             integer = moves_codes or bool(_INTEGER.fullmatch(node.op_type))
             levels = [each.i for each in node.attribute if each.name == "accuracy_level"]
-            integer |= levels == [_ROUNDS_TO_INT8]
-            kernels.append(KernelRun(origin, node.op_type, integer, times.get(key, np.nan)))
+            rounds, ms = levels == [_ROUNDS_TO_INT8], times.get(key, np.nan)
+            reason = "it rounds its input to 8 bits, with a step for each block" * rounds
+            kernels.append(KernelRun(origin, node.op_type, integer or rounds, ms, reason))
         return kernels
 
 

@@ -1,33 +1,34 @@
 """Rewriting what ONNX Runtime's optimizer would slow down, or fail on."""
 
+from collections.abc import Container
 from dataclasses import replace
 
-from onnx import TensorProto
-
-from workbench.graph.arrays import along
 from workbench.graph.builder import Builder, Edit
 from workbench.graph.graph import Node
 from workbench.graph.layer import Layer
 from workbench.graph.operators import CLAMPS
 from workbench.io.downgrade import may_expand
 from workbench.lowering.lowered import Lowered
+from workbench.lowering.unpacked import UNPACKED
 from workbench.plan.plan import Plan
-from workbench.targets.fences import fence_before, float_fences
+from workbench.targets.exact_products import exact_products
+from workbench.targets.fences import fence_after, fence_before, float_fences, is_between_our_pairs
 
 
 def legalized(lowered: Lowered, plan: Plan) -> Lowered:
     edits: dict[str, Edit] = {}
+    unpacked = exact_products(plan)
     for node in plan.graph.nodes:
-        if _would_merge(plan, node):
+        if _would_merge(plan, node, unpacked):
             edits[node.name] = _as_sum if node.op == "Add" else fence_before
         elif _would_fuse_badly(plan, node):
             edits[node.name] = fence_before
-        elif _would_miss_its_codes(plan, node):
-            edits[node.name] = _without_dq
+        elif _would_be_quantized(plan, node, unpacked):
+            edits[node.name] = fence_after
     return lowered.edited(edits | float_fences(plan))
 
 
-def _would_merge(plan: Plan, node: Node) -> bool:
+def _would_merge(plan: Plan, node: Node, unpacked: Container[str]) -> bool:
     """Tell whether a node would merge with the product before it, into float. A Sum never does.
 
     A clamp does unless a pair follows at once. The Add of a bias does if shapes are fixed.
@@ -39,6 +40,8 @@ def _would_merge(plan: Plan, node: Node) -> bool:
     product = next((each for each in layers if each and each.node.op in ("Gemm", "MatMul")), None)
     weight = product and plan.quantizer(product.weight_edge)
     if not product or not weight or weight.pinned:
+        return False
+    if not plan.is_static(product.node) or product.node.name in unpacked:
         return False
     if node.op == "Add":
         shape = graph.shape(node.output) or (None,)
@@ -63,31 +66,10 @@ def _would_fuse_badly(plan: Plan, node: Node) -> bool:
     return node.edge(0) in plan.quantizers or bool(before and before.op == "Cast")
 
 
-def _would_miss_its_codes(plan: Plan, node: Node) -> bool:
-    """Without an integer kernel, a product and its weight's DQ become a kernel for blocks.
-
-    That looks for the codes in its own scope alone, and shared ones are in an outer scope.
-    """
-    layer = Layer.of(plan.graph, node) if node.scope and node.op in ("Gemm", "MatMul") else None
-    if layer is None or layer.weight_edge not in plan.quantizers or layer.weight.ndim != 2:
+def _would_be_quantized(plan: Plan, node: Node, unpacked: Container[str]) -> bool:
+    """It rounds the float weight of a layer between two pairs by itself, with one step."""
+    if node.op not in ("Conv", "ConvTranspose", "Gemm"):
         return False
-    graph, data = plan.graph, plan.quantizer(layer.data_edge)
-    uses = (edge for t in graph.relatives(layer.weight_edge.tensor) for edge in graph.edges(t))
-    shared = any(edge != layer.weight_edge for edge in uses)
-    return shared and (data is None or bool(plan.table.refusal_of([data.format])))
-
-
-def _without_dq(build: Builder, product: Node) -> None:
-    """Multiply the codes out or, where that is not so simple, put a fence after their DQ."""
-    graph, (x, weight, *bias) = build.graph, product.inputs
-    dequantize, name = graph.producer(weight), f"{product.name}/weight"
-    if dequantize and dequantize.op == "DequantizeLinear":
-        codes, axis = dequantize.inputs[0], dequantize.attribute("axis")
-        step, zero_point = (graph.constants[tensor] for tensor in dequantize.inputs[1:])
-        if zero_point.any() or dequantize.attribute("block_size"):
-            weight = build.add("Sum", weight, name=name)
-        else:
-            values = build.add("Cast", codes, name=name, to=TensorProto.FLOAT)
-            steps = build.constant(step if axis is None else along(step, axis, 2), f"{name}/step")
-            weight = build.add("Mul", values, steps, name=name)
-    build.append(replace(product, inputs=(x, weight, *bias)))
+    if plan.forms.get(node.name) is UNPACKED or node.name in unpacked:
+        return bool(plan.pairs_before(node) and plan.pairs_after(node))
+    return not plan.is_quantized(node) and is_between_our_pairs(plan, node)

@@ -9,11 +9,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from onnx import TensorProto
+
 from workbench.errors import WorkbenchError
 from workbench.files import temporary_folder
 from workbench.formats.integer import UINT8
-from workbench.graph.builder import Builder
-from workbench.graph.graph import Array, Graph, Node
+from workbench.graph.builder import Builder, Edit
+from workbench.graph.graph import CODE_TYPES, Array, Graph, Node
 from workbench.graph.operators import CLAMPS, GATED, MOVES, POOLS, QDQ, WEIGHTED
 from workbench.graph.patterns import operands
 from workbench.io.downgrade import may_expand
@@ -33,6 +35,7 @@ _CONVERSIONS = frozenset({"Convert", "FakeQuantize", "Reorder"})
 _NO_WORK = frozenset({"Input", "Output", "Reshape"})
 #: Kernels that compute in float, even when they read and write codes.
 _IN_FLOAT = frozenset({"Eltwise", "Subgraph"})
+_CODES = frozenset({"i4", "i8", "u4", "u8"})
 _importing = threading.Lock()
 
 
@@ -45,8 +48,8 @@ class OpenVino(Target):
     """
 
     name = "openvino"
-    title = "OpenVINO CPU"
     table = KernelTable(
+        "OpenVINO CPU",
         {
             **dict.fromkeys(WEIGHTED | POOLS, Kernel(output_pair=False)),
             **dict.fromkeys(MOVES | {"Concat"}, Kernel()),
@@ -58,12 +61,17 @@ class OpenVino(Target):
         activations=UINT8,
         epilogue=CLAMPS | GATED | _OTHER_POST_OPS,
         weights_only=UNPACKED,
+        ragged_blocks=False,
         accumulator=PAIR_SUMS,
     )
+    disabled = frozenset({"subpixel_conv"})
 
     def legalize(self, lowered: Lowered, plan: Plan) -> Lowered:
         swishes = (n for n in lowered.graph.nodes if n.op == "HardSwish")
-        edits = {node.name: _with_clip for node in swishes if may_expand(plan.graph, node)}
+        edits: dict[str, Edit] = {
+            node.name: _with_clip for node in swishes if may_expand(plan.graph, node)
+        }
+        edits |= {node.name: _through_int32 for node in _casts_of_codes(lowered.graph)}
         lowered = super().legalize(lowered, plan).edited(edits)
         return lowered.bypassed(dict(_repeated_pairs(lowered.graph, plan)))
 
@@ -71,6 +79,8 @@ class OpenVino(Target):
         return _Compiled(graph, threads)
 
     def kernels(self, graph: Graph, feeds: Feeds, threads: int) -> list[KernelRun]:
+        if not feeds:
+            raise WorkbenchError("OpenVINO chooses its kernels as it runs, so that needs data.")
         run = _Compiled(numbered(graph), threads, profile=True)
         run(feeds[0])
         first = _mean_times(run.model.get_runtime_model())
@@ -92,6 +102,22 @@ def _with_clip(build: Builder, hard_swish: Node) -> None:
     gate = build.add("Clip", shifted, zero, six, name=f"{name}/Clip")
     product = build.add("Mul", x, gate, name=f"{name}/Mul")
     build.append(replace(hard_swish, op="Div", inputs=(product, six)))
+
+
+def _casts_of_codes(graph: Graph) -> Iterator[Node]:
+    for node in graph.nodes:
+        if node.op == "Cast" and node.inputs[0] not in graph.varying:
+            maker = graph.producer(node.inputs[0])
+            if graph.dtype(node.inputs[0]) in CODE_TYPES or (
+                maker and maker.op == "QuantizeLinear"
+            ):
+                yield node
+
+
+def _through_int32(build: Builder, cast: Node) -> None:
+    """It would keep `Cast(codes) × steps` as codes, and round the input that they multiply."""
+    whole = build.add("Cast", cast.inputs[0], name=f"{cast.name}/whole", to=TensorProto.INT32)
+    build.append(replace(cast, inputs=(whole,)))
 
 
 def _repeated_pairs(graph: Graph, plan: Plan) -> Iterator[tuple[str, str]]:
@@ -200,6 +226,8 @@ def _kernels(ran: Any, graph: Graph, times: Mapping[str, float]) -> Iterator[Ker
         elif kind not in _IN_FLOAT and _fact(operation, "primitiveType").lower().endswith("_i8"):
             integer = True
             in_integers.add(node.name)
+        elif kind == "FullyConnected" and _fact(operation, "runtimePrecision") in _CODES:
+            reason = "only its weight is quantized, but with VNNI it rounds its input to 8 bits"
         yield KernelRun(origins[name], kind, integer, times[name], reason)
 
 

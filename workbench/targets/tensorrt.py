@@ -26,8 +26,8 @@ class TensorRt(Target):
     """
 
     name = "tensorrt"
-    title = "TensorRT (simulated)"
     table = KernelTable(
+        "TensorRT (simulated)",
         {
             **dict.fromkeys(WEIGHTED, Kernel(output_pair=False)),
             **dict.fromkeys(POOLS | {"Add", "Concat", "Mul"}, Kernel()),
@@ -36,8 +36,11 @@ class TensorRt(Target):
         },
         activations=INT8,
         residual=Kernel(inputs=_skip, output_pair=False),
+        formats=("w8a8", "float"),
     )
-    disabled = frozenset({"elementwise_qdq", "embedding_qdq", "saturation_guard"})
+    disabled = frozenset(
+        {"elementwise_qdq", "embedding_qdq", "saturation_guard", "subpixel_conv", "tie_tables"}
+    )
     simulated = True
 
     def open(self, graph: Graph, threads: int = 1) -> Runner:

@@ -11,6 +11,7 @@ from workbench.graph.graph import Node
 from workbench.graph.layer import Layer
 from workbench.graph.operators import DYNAMICALLY_QUANTIZED, WEIGHTED, is_standard
 from workbench.graph.patterns import results
+from workbench.graph.weights import weights_of
 from workbench.passes.base import Pass
 from workbench.passes.options import option
 from workbench.plan.draft import Draft
@@ -37,7 +38,9 @@ class ComputeQdq(Pass):
             computed = not graph.activations.issuperset(
                 set(node.inputs[:2]) - graph.constants.keys()
             )
-            if plan.is_integer(node) and not _lacks_output_pair(plan, node):
+            if plan.is_quantized(node) and not plan.is_static(node):
+                plan.decline(node, f"it came as {plan.format_of(node)}")
+            elif plan.is_integer(node) and not _lacks_output_pair(plan, node):
                 plan.decline(node, "it is quantized already")
             elif graph.dtype(node.output) not in (TensorProto.FLOAT, TensorProto.UNDEFINED):
                 plan.decline(node, "it does not compute in float32")
@@ -92,7 +95,8 @@ def _share_with_untaken(plan: Draft) -> None:
 def _report_unknown(plan: Draft) -> None:
     unknown = defaultdict(list)
     for node in plan.nodes():
-        if not is_standard(node.op) and node.op not in DYNAMICALLY_QUANTIZED:
+        known = node.op in DYNAMICALLY_QUANTIZED or weights_of(plan.graph, node)
+        if not is_standard(node.op) and not known:
             plan.decline(node, f"{node.op} is not a standard operator, so it stays as it is")
             unknown[node.op].append(node.name)
     plan.warnings += [

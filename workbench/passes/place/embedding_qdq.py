@@ -4,7 +4,6 @@ import numpy as np
 
 from workbench.calibration.statistics import Statistics
 from workbench.calibration.summary import holds_mask
-from workbench.graph.graph import Node
 from workbench.lowering.rows import ROWS
 from workbench.passes.base import Pass
 from workbench.passes.options import option
@@ -22,17 +21,21 @@ class EmbeddingQdq(Pass):
     """
 
     stage = "place"
+    needs_data = False
 
     min_size: int = option(1024, "Leave a table that has fewer values than this.", low=0)
 
     def apply(self, plan: Draft, statistics: Statistics) -> None:
-        for gather in _lookups(plan):
+        scopes = plan.scopes | plan.untaken
+        for gather in (n for n in plan.graph.nodes if n.op == "Gather" and n.scope in scopes):
             edge = gather.edge(0)
             table = plan.graph.constants.get(edge.tensor)
             if table is None or table.dtype != np.float32 or table.ndim < 2 or not table.size:
                 continue
             if plan.quantizer(edge):
                 plan.decline(gather, "its table is quantized already")
+            elif plan.examined:
+                plan.decline(gather, "the model came quantized, and with no data it stays as it is")
             elif gather.attribute("axis", 0) % table.ndim:
                 plan.decline(gather, "it does not gather rows")
             elif table.size < self.min_size or table[0].size < _NARROWEST:
@@ -48,10 +51,3 @@ class EmbeddingQdq(Pass):
                 plan.note(
                     gather, "quantized", f"its {len(table):,} rows take a quarter of the space"
                 )
-
-
-def _lookups(plan: Draft) -> list[Node]:
-    """Return the Gathers, with those of their tables in branches that were never taken."""
-    taken = plan.nodes("Gather")
-    tables = dict.fromkeys(n.inputs[0] for n in taken if n.inputs[0] in plan.graph.constants)
-    return taken + [n for t in tables for n in plan.untaken_readers(t) if n.op == "Gather"]

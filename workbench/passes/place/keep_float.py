@@ -1,11 +1,9 @@
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 
-from workbench.algorithms.neighbours import isolated
+from workbench.algorithms.naming import matching, named
+from workbench.algorithms.neighbours import releasing_followers
 from workbench.calibration.statistics import Statistics
-from workbench.errors import unknown
 from workbench.graph.graph import Node
-from workbench.graph.operators import CLAMPS, WEIGHTED
 from workbench.graph.patterns import source
 from workbench.passes.base import Pass
 from workbench.passes.options import option
@@ -22,50 +20,28 @@ class KeepFloat(Pass):
     """
 
     stage = "place"
+    needs_data = False
 
     nodes: tuple[str, ...] = option((), "Names of nodes; one in a subgraph is named by its path.")
     patterns: tuple[str, ...] = option((), "Shell-style patterns for names, such as */attention/*.")
     op_types: tuple[str, ...] = option((), "Operator types, such as Softmax.")
 
     def apply(self, plan: Draft, statistics: Statistics) -> None:
-        chosen = self._chosen(plan)
-        if not chosen:
+        if not (chosen := self._chosen(plan)):
             return
-        followers = [
-            node
-            for node in plan.graph.nodes
-            if plan.is_integer(node) and node.op not in WEIGHTED | CLAMPS
-        ]
-        isolated_anyway = isolated(plan, followers)
-        for node, reason in chosen.items():
-            if plan.forms.get(node.name) is FOLDED:
-                node = source(plan.graph, node.output) or node
-            if plan.is_quantized(node) or plan.input_quantizers(node):
-                plan.release(node, reason)
-            else:
-                plan.decline(node, "it is float already")
-        remaining = [n for n in followers if plan.is_quantized(n) and n not in isolated_anyway]
-        for node, reason in isolated(plan, remaining).items():
-            plan.release(node, f"now {reason}")
+        with releasing_followers(plan):
+            for node, reason in chosen.items():
+                if plan.forms.get(node.name) is FOLDED:
+                    node = source(plan.graph, node.output) or node
+                if plan.is_quantized(node) or plan.input_quantizers(node):
+                    plan.release(node, reason)
+                else:
+                    plan.decline(node, "it is float already")
 
     def _chosen(self, plan: Draft) -> dict[Node, str]:
-        graph, chosen = plan.graph, {}
-        heirs = {**graph.node_heirs, **{name: name for name in graph.by_name}}
-        for name in self.nodes:
-            if name not in heirs:
-                raise unknown("node, for keep_float,", name, heirs)
-            if heir := graph.by_name.get(heirs[name]):
-                why = "it" if heir.name == name else f"{name}, which is now part of it"
-                chosen[heir] = f"the recipe names {why}"
-            else:
-                plan.decline(name, "the prepare passes have removed it")
-
-        def matching(pattern: str) -> list[Node]:
-            own = [node for node in graph.nodes if fnmatchcase(node.name, pattern)]
-            folded = (heir for name, heir in heirs.items() if fnmatchcase(name, pattern))
-            return own or [graph.by_name[heir] for heir in folded if heir in graph.by_name]
-
-        groups = [(pattern, matching(pattern)) for pattern in self.patterns]
+        graph = plan.graph
+        chosen = dict(filter(None, (named(plan, name, self.name) for name in self.nodes)))
+        groups = [(pattern, matching(graph, pattern)) for pattern in self.patterns]
         groups += [(op, [n for n in graph.nodes if n.op == op]) for op in self.op_types]
         for label, nodes in groups:
             chosen |= dict.fromkeys(nodes, f"it matches {label}")

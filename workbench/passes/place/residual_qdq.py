@@ -40,10 +40,10 @@ class ResidualQdq(Pass):
 def _in_integer_block(plan: Draft, add: Node) -> bool:
     """Tell whether an integer Conv feeds the Add, or integer layers lie on both sides of it."""
     graph = plan.graph
-    layers = [node for t in add.inputs if plan.is_quantized(node := _layer_before(graph, t))]
+    layers = [node for t in add.inputs if plan.is_static(node := _layer_before(graph, t))]
     readers = [reader for tensor in results(graph, add) for reader in graph.readers(tensor)]
     convolved = any(layer and layer.op.startswith("Conv") for layer in layers)
-    return convolved or (bool(layers) and any(map(plan.is_quantized, readers)))
+    return convolved or (bool(layers) and any(map(plan.is_static, readers)))
 
 
 def _layer_before(graph: Graph, tensor: str) -> Node | None:

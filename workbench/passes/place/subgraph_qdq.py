@@ -15,6 +15,7 @@ class SubgraphQdq(Pass):
     """
 
     stage = "place"
+    needs_data = False
 
     def apply(self, plan: Draft, statistics: Statistics) -> None:
         graph, entered, untaken = plan.graph, {""}, set()
@@ -26,7 +27,7 @@ class SubgraphQdq(Pass):
             if owner.op not in CONTROL_FLOW:
                 plan.decline(owner, f"calibration cannot see inside a {owner.op}")
                 plan.warnings.append(f"What is inside the {owner.op} {owner.name} stays float.")
-            elif statistics.entered(path) is not False:
+            elif not statistics.available or statistics.entered(path) is not False:
                 entered.add(path)
                 plan.note(owner, "opened", f"the passes that follow work in {scope.attribute} too")
             else:

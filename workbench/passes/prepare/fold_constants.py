@@ -114,6 +114,8 @@ def _carry_pairs(plan: Rewrite, node: Node, result: Array) -> bool:
         return False
     before, moved = plan.constants[node.inputs[0]].shape, []
     for pair in plan.quantizers[edges[0]]:
+        if pair.format.block:
+            return False
         axis = pair.axis
         if axis is not None and node.op == "Transpose":
             axis = list(node.attribute("perm", range(len(before))[::-1])).index(axis)

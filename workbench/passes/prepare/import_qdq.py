@@ -94,11 +94,12 @@ def _free_scales(plan: Rewrite) -> None:
     unreached = {edge.reader for edge, extremes in seen.items() if extremes is None}
     for edge, extremes in seen.items():
         reader, maker = graph.by_name[edge.reader], source(graph, edge.tensor)
+        stored = plan.is_quantized(reader) and not plan.is_static(reader)
         if extremes is None or reader.name in unreached:
             plan.decline(reader, f"calibration never reached it, so {edge.tensor} keeps its scale")
         elif holds_mask(*extremes):
             _drop(plan, edge, "holds a mask, which no step serves")
-        elif edge.tensor in graph.constants and reader.op == "Gather":
+        elif edge.tensor in graph.constants and reader.op == "Gather" and not stored:
             _drop(plan, edge, "is left to embedding_qdq, which gives each row a step")
         else:
             serves = frozenset(n.name for n in (reader, maker) if n and n.name in plan.forms)
@@ -122,4 +123,6 @@ def _report_the_rest(plan: Rewrite) -> None:
         names = listed(node.name for node in dynamic)
         plan.warnings.append(f"Dynamically quantized nodes are kept as they are: {names}.")
     for node in plan.nodes(*QDQ):
-        plan.decline(node, "it is no half of a pair with constant steps and 8- or 16-bit codes")
+        plan.decline(
+            node, "it is no half of a pair with constant steps, in a format that passes know"
+        )

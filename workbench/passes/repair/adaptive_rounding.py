@@ -38,13 +38,14 @@ class AdaptiveRounding(Pass):
     def apply(self, plan: Draft, statistics: Statistics) -> None:
         weights: dict[Node, Sequence[Layer]] = {}
         for layer in plan.layers():
-            if reason := _unsuited(plan, layer):
+            if reason := _unmeasurable(layer) or _unsuited(plan, layer):
                 plan.decline(layer.node, reason)
             else:
                 weights[layer.sharers[0].node] = layer.sharers
-        moments = statistics.second_moments(
-            [each for layers in weights.values() for each in layers]
-        )
+        # Float layers are measured too, so that giving one a format later reads no data.
+        every = filter(None, (Layer.of(plan.graph, node) for node in plan.graph.nodes))
+        measured = [layer for layer in every if weights and not _unmeasurable(layer)]
+        moments = statistics.second_moments(measured)
         for layers in track(weights.values(), "Rounding weights"):
             if moments.keys().isdisjoint(layer.node.name for layer in layers):
                 for layer in layers:
@@ -78,16 +79,22 @@ class AdaptiveRounding(Pass):
             scale = layer.per_column(factor.values)
             moments = moments / scale[:, :, None] / scale[:, None, :]
         limit = accumulator.code_limit(layer, inputs.values) if accumulator and inputs else None
-        columns = layer.columns(layer.blocks(weight / grid.steps_over(weight)))
-        codes = round_in_turn(columns, moments, self.damping, grid.format, limit)
+        steps = grid.steps_over(weight)
+        columns = layer.columns(layer.blocks(weight / steps))
+        sizes = layer.columns(layer.blocks(steps)) if grid.format.block else None
+        codes = round_in_turn(columns, moments, self.damping, grid.format, limit, sizes)
         return Codes(np.ascontiguousarray(layer.from_columns(codes), grid.dtype), grid)
 
 
-def _unsuited(plan: Draft, layer: Layer) -> str | None:
+def _unmeasurable(layer: Layer) -> str | None:
     if not layer.regular or layer.node.op == "ConvTranspose":
         return "only a plain Conv, Gemm or MatMul is rounded adaptively"
     if layer.weight.size // layer.outputs > _MAX_DEPTH:
         return f"it has more than {_MAX_DEPTH} inputs for each output"
+    return None
+
+
+def _unsuited(plan: Draft, layer: Layer) -> str | None:
     pairs = (plan.quantizer(each.weight_edge) if each.regular else None for each in layer.sharers)
     formats = {pair.format if pair and not pair.pinned else None for pair in pairs}
     if len(formats) != 1 or (layer.weight.size > SMALL and _is_read_in_float(plan, layer)):

@@ -3,7 +3,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from workbench.calibration.statistics import Statistics
-from workbench.graph.graph import Array
 from workbench.graph.layer import Layer
 from workbench.passes.base import Pass
 from workbench.passes.options import option
@@ -22,6 +21,7 @@ class SaturationGuard(Pass):
     """
 
     stage = "repair"
+    needs_data = False
 
     headroom: float = option(
         1.25, "Allow for inputs this many times the largest seen in their channel.", low=1
@@ -30,16 +30,21 @@ class SaturationGuard(Pass):
     def apply(self, plan: Draft, statistics: Statistics) -> None:
         sums = plan.table.accumulator
         for layer in plan.layers():
-            data, weight = plan.quantizer(layer.data_edge), plan.quantizer(layer.weight_edge)
-            if sums and data and weight and sums.exposes(layer, data.format, weight.format):
-                _guard(plan, sums, layer, statistics.input_peaks(layer, data, self.headroom))
+            static = plan.quantizer(layer.data_edge) if plan.is_static(layer.node) else None
+            grid = (
+                plan.numbers.grid(layer.data_edge) if static else plan.token_grid(layer.data_edge)
+            )
+            weight = plan.quantizer(layer.weight_edge)
+            if sums and grid and weight and sums.exposes(layer, grid.format, weight.format):
+                # A token's largest value gets the highest code, whichever channel it is in.
+                peaks = statistics.input_peaks(layer, static, self.headroom) if static else None
+                _guard(plan, sums, layer, PerChannel(sums.largest_inputs(layer, grid, peaks)))
             else:
                 plan.decline(layer.node, "its kernel does not sum products in pairs")
 
 
-def _guard(plan: Draft, sums: Accumulator, layer: Layer, peaks: Array | None) -> None:
+def _guard(plan: Draft, sums: Accumulator, layer: Layer, inputs: PerChannel) -> None:
     numbers, node, edge = plan.numbers, layer.node, layer.weight_edge
-    inputs = PerChannel(sums.largest_inputs(layer, numbers.grid(layer.data_edge), peaks))
     least = numbers.memo(
         ("guard", node.name, numbers.identity(edge), sums, inputs),
         lambda: sums.least_steps(layer, numbers.constant(edge), inputs.values),

@@ -6,7 +6,7 @@ from workbench.errors import unknown
 from workbench.passes.base import Pass
 from workbench.passes.options import Table, option
 from workbench.plan.draft import PINNED, Draft
-from workbench.plan.quantizer import Method, RangeRule
+from workbench.plan.quantizer import IMPORTER, Method, RangeRule
 
 _DEFAULT: Method = "headroom"
 
@@ -61,7 +61,10 @@ class ActivationRanges(Pass):
             elif plan.graph.opset < replace(pair.format, bits=bits).opset:
                 plan.decline(tensor, f"opset {plan.graph.opset} has no {bits}-bit codes")
             else:
-                plan.update(tensor, rule=rule, bits=bits)
+                plan.update(tensor, rule=rule)
+                for edge in plan.graph.edges(tensor):  # what an earlier pass widened stays wide
+                    if (own := plan.quantizer(edge)) and (own.bits < bits or own.owner == IMPORTER):
+                        plan.update(edge, bits=bits)
                 plan.note(tensor, "set range", _described(plan, statistics, tensor))
 
 

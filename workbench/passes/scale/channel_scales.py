@@ -14,6 +14,8 @@ class ChannelScales(Pass):
     An all-zero channel takes the widest step. A step widens where the int32 bias would overflow.
     """
 
+    needs_data = False
+
     def apply(self, plan: Draft, statistics: Statistics) -> None:
         for layer in plan.layers():
             axis, weight = layer.channel_axis, plan.quantizer(layer.weight_edge)

@@ -29,3 +29,6 @@ class Smooth(Pass):
             )  # another tool may have put a pair where no layer reads it
             if (region.sinks or imported) and not region.sources:
                 rebalance(plan, statistics, region, "smoothed", self.min_gain)
+        for node in plan.graph.nodes:
+            if plan.is_quantized(node) and not plan.is_static(node) and not plan.is_integer(node):
+                plan.decline(node, "only its weight is quantized, so there is no step to spare")

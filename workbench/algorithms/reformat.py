@@ -1,0 +1,105 @@
+"""Giving a node with weights one of the named formats, or the nearest that it can have."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from workbench.algorithms.neighbours import obstacle
+from workbench.calibration.statistics import Statistics
+from workbench.calibration.summary import holds_mask
+from workbench.formats.format import Format
+from workbench.formats.int4 import Int4
+from workbench.formats.names import BLOCK_SIZES, STATIC, FormatName
+from workbench.graph.graph import Edge, Node
+from workbench.graph.layer import Layer
+from workbench.graph.operators import WEIGHTED
+from workbench.graph.patterns import results
+from workbench.graph.weights import Weight, weights_of
+from workbench.lowering.per_token import PER_TOKEN
+from workbench.lowering.unpacked import weights_only
+from workbench.plan.draft import Draft
+from workbench.plan.form import INTEGER
+
+#: The block of `w4`, unless another is asked for.
+USUAL_BLOCK = 32
+_WIDE = 16
+
+
+def refusal(plan: Draft, statistics: Statistics, node: Node, name: FormatName) -> str | None:
+    """Return why a node cannot have a format. One that can be quantized at all can have `w8`."""
+    if name in STATIC and node.op not in WEIGHTED:
+        return f"standard operators have no integer kernel for {node.op}"
+    if name in STATIC and not plan.is_static(node):
+        untaken = "calibration never took its branch" if node.scope in plan.untaken else None
+        return untaken or obstacle(plan, statistics, node)
+    if name == "w8a8-token":
+        layer = Layer.of(plan.graph, node)
+        plain = layer and layer.regular and node.op in ("Gemm", "MatMul")
+        return None if plain else "only a plain product with a matrix has tokens"
+    if name == "w4":
+        depth = min(weight.depth for weight in weights_of(plan.graph, node))
+        if depth < min(BLOCK_SIZES):
+            return f"its {depth} inputs for each output fill no block"
+        if plan.graph.opset < Int4().opset:
+            return f"opset {plan.graph.opset} has no 4-bit codes"
+    return None
+
+
+def reformat(
+    plan: Draft, statistics: Statistics, node: Node, name: FormatName, block: int, reason: str
+) -> None:
+    """Give a node a format that it can have. For `w8a16`, `widen` must follow."""
+    weights = weights_of(plan.graph, node)
+    if name == "float":
+        if plan.is_quantized(node):
+            plan.release(node, reason)
+    elif name in STATIC:
+        if not plan.is_static(node):
+            plan.clear(node)
+            plan.quantize(node, f"as {name}: {reason}")
+        elif plan.format_of(node) != name:
+            plan.note(node, "quantized", f"as {name}: {reason}")
+    elif any(holds_mask(*statistics.constant_extremes(w.edge.tensor)) for w in weights):
+        plan.decline(node, "its weight holds a mask, which no step serves")
+    else:
+        plan.clear(node)
+        for weight in weights:
+            plan.store(node, weight.edge, _stored_as(plan, node, weight, name, block))
+        plan.forms[node.name] = PER_TOKEN if name == "w8a8-token" else weights_only(plan, node)
+        plan.note(node, "quantized", f"as {name}: {reason}")
+
+
+def _stored_as(plan: Draft, node: Node, weight: Weight, name: FormatName, block: int) -> Format:
+    """Return a weight's format. A layer's step for each channel is left to `channel_scales`."""
+    usual = plan.table.weights
+    if name == "w4":
+        return Int4(axis=weight.input_axis, block=block or USUAL_BLOCK)
+    if name == "w8" and 0 < block <= weight.depth:
+        return replace(usual, axis=weight.input_axis, block=block)
+    if weight.output_axis is None and weight.depth > 1:
+        return replace(usual, axis=weight.input_axis, block=weight.depth)
+    return usual if Layer.of(plan.graph, node) else usual.along(weight.output_axis)
+
+
+def edges_to_widen(plan: Draft, node: Node) -> list[Edge]:
+    """Return the edges that need 16 bits if a layer is to have them.
+
+    If another node rounds its input too, that is the whole tensor, with all that shares its scale.
+    """
+    graph, ends = plan.graph, (*node.inputs, *results(plan.graph, node))
+    near = (edge for tensor in ends for edge in graph.edges(tensor))
+    edges = [e for e in near if (pair := plan.quantizer(e)) and pair.serves == {node.name}]
+    for pair in plan.input_quantizers(node):
+        if pair.serves != {node.name}:
+            edges += [e for each in plan.members(pair.group) for e in graph.edges(each.tensor)]
+    return edges
+
+
+def widen(plan: Draft, edges: Collection[Edge], by: str) -> None:
+    """Give the pairs on these edges 16 bits. A gate has 8, and so returns to float."""
+    for edge in edges:
+        if (pair := plan.quantizer(edge)) and pair.kind != "weight" and not pair.pinned:
+            plan.update(edge, bits=_WIDE, owner=by)
+            for name in sorted(pair.serves):
+                form = plan.forms.get(name, INTEGER)
+                if form.integer and form is not INTEGER:
+                    plan.release(plan.graph.by_name[name], "its integer form has only 8 bits")
