@@ -38,6 +38,10 @@ _NO_REFERENCE = (
     "The model is quantized already and has no reference, so it is measured against itself "
     "without its pairs. Pass its float original as reference= to see the loss."
 )
+_NO_DATA = (
+    "There are no calibration samples, so only formats that need none are used. With samples, "
+    "convolutions run in integers too."
+)
 
 
 class Workbench:
@@ -132,13 +136,16 @@ class Workbench:
             [Flaw("unknown", _NO_REFERENCE)] * lacks_reference,
         )
         self.path, self.name = file.path, file.name
-        self.project = Project(file, twin, pipeline, baseline, self._warnings(lacks_reference))
+        warnings = self._warnings(graph.quantized, lacks_reference)
+        self.project = Project(file, twin, pipeline, baseline, warnings)
 
-    def _warnings(self, lacks_reference: bool) -> list[str]:
+    def _warnings(self, quantized: bool, lacks_reference: bool) -> list[str]:
         calibration, evaluation = self.calibration, self.evaluation
         found = [warning for data in (calibration, evaluation) if data for warning in data.warnings]
         if calibration and evaluation:
             found += mismatches(calibration, evaluation)
+        if calibration is None and not quantized:
+            found.append(_NO_DATA)
         if lacks_reference and evaluation and self._interactive:
             found.append(_NO_REFERENCE)
         return found

@@ -95,6 +95,12 @@ class Result(Quantization):
         report.write(self, self.baseline.writable(path))
 
     @property
+    def formats(self) -> pd.DataFrame:
+        """A row for each node with weights: `node`, `op`, `format`."""
+        rows = ((n.name, n.op, self.plan.format_of(n)) for n in self.plan.graph.nodes)
+        return pd.DataFrame([row for row in rows if row[2]], columns=["node", "op", "format"])
+
+    @property
     def scales(self) -> pd.DataFrame:
         """A row for each channel of each quantizer."""
         return self.snapshot.scales

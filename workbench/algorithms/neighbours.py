@@ -13,9 +13,12 @@ from workbench.graph.patterns import operands, results, source
 from workbench.graph.weights import weights_of
 from workbench.plan.draft import Draft
 from workbench.plan.form import FOLDED
+from workbench.plan.plan import PlanView
 
 
-def obstacle(plan: Draft, statistics: Statistics, node: Node, outputs: bool = True) -> str | None:
+def obstacle(
+    plan: PlanView, statistics: Statistics, node: Node, outputs: bool = True
+) -> str | None:
     """Return why a node's tensors cannot be quantized, if they cannot."""
     graph = plan.graph
     tensors = [node.inputs[index] for index in operands(graph, node)]

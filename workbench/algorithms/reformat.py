@@ -18,13 +18,14 @@ from workbench.lowering.per_token import PER_TOKEN
 from workbench.lowering.unpacked import weights_only
 from workbench.plan.draft import Draft
 from workbench.plan.form import INTEGER
+from workbench.plan.plan import PlanView
 
 #: The block of `w4`, unless another is asked for.
 USUAL_BLOCK = 32
 _WIDE = 16
 
 
-def refusal(plan: Draft, statistics: Statistics, node: Node, name: FormatName) -> str | None:
+def refusal(plan: PlanView, statistics: Statistics, node: Node, name: FormatName) -> str | None:
     """Return why a node cannot have a format. One that can be quantized at all can have `w8`."""
     if name in STATIC and node.op not in WEIGHTED:
         return f"standard operators have no integer kernel for {node.op}"

@@ -23,6 +23,7 @@ from workbench.graph.operators import ELEMENTWISE, MOVES, POOLS, WEIGHTED
 from workbench.graph.patterns import channel_axes, clamp_bounds, operands, relevant_bounds, results
 from workbench.io.write import fingerprint
 from workbench.memo import Memo, cached_property
+from workbench.plan.plan import PlanView
 from workbench.plan.quantizer import Quantizer
 from workbench.runtime.session import CPU, Provider
 from workbench.samples import Samples
@@ -127,9 +128,13 @@ class Statistics:
         fits = summary and (summary.axis, summary.channels) == (layer.feature_axis, layer.inputs)
         return summary if fits and not layer.node.attribute("transA") else None
 
-    def input_peaks(self, layer: Layer, quantizer: Quantizer, headroom: float) -> Array | None:
-        """Return the highest value to expect in each input channel, as its quantizer sees it."""
-        if (summary := self.channels_of(layer)) is None:
+    def input_peaks(self, plan: PlanView, layer: Layer, headroom: float) -> Array | None:
+        """Return the highest value to expect in each input channel, as its static pair sees it.
+
+        There is none for tokens, each of which gives its largest value the highest code.
+        """
+        quantizer = None if plan.token_grid(layer.data_edge) else plan.quantizer(layer.data_edge)
+        if quantizer is None or (summary := self.channels_of(layer)) is None:
             return None
         factor = quantizer.factor.values if quantizer.factor else 1
         return np.asarray(headroom * (np.maximum(summary.high, 0) / factor))

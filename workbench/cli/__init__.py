@@ -25,7 +25,7 @@ from workbench.measure.gates import Gates
 from workbench.progress import watching
 
 app = typer.Typer(
-    help="Quantize ONNX models to INT8, and see what each pass did.",
+    help="Quantize ONNX models, and see what each pass did.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,

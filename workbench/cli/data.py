@@ -69,6 +69,10 @@ class DataOptions:
     ] = None
     max_length: Annotated[int | None, _option("N", "Texts: the most tokens to keep.")] = None
 
+    custom_ops: Annotated[
+        list[Path] | None, _option("PATH", "A library of operators that running the model needs.")
+    ] = None
+
     def described(self, **paths: Path | None) -> dict[str, Any]:
         """Return the arguments of `Workbench`, with a `Call` for data that needs one."""
         paths = {**paths, "evaluation": self.evaluation}
@@ -84,6 +88,7 @@ class DataOptions:
         rest = {
             "labels": self.labels and str(located(self.labels)),
             "metric": self.metric,
+            "custom_ops": [str(located(path)) for path in self.custom_ops or ()],
             "outputs": dict(each.rsplit("=", 1) for each in self.kind or ()),
         }
         return data | {name: value for name, value in rest.items() if value}

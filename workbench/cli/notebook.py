@@ -40,11 +40,12 @@ _DATA = """\
 
 *Calibration* samples set the ranges: a hundred or so, like those in deployment. *Evaluation*
 samples measure the result: without them, the calibration samples do. Both need the model's own
-preprocessing. With labels, top-1 is measured too."""
+preprocessing. With labels, top-1 is measured too. With no data, the model gets the formats that
+need none, and nothing is measured."""
 
 
 def notebook(name: str, inputs: list[Input], arguments: dict[str, Any]) -> Any:
-    """Return a notebook that opens a workbench with these arguments, or asks for its data."""
+    """Return a notebook that opens a workbench with these arguments, with data or without."""
     data = {role: arguments.pop(role, None) for role in ("calibration", "evaluation")}
     takes = [f"# It takes {each.name!r}: {each.dtype}, {each.written_shape}." for each in inputs]
     lines = ["import workbench as wb", "", f"model = {arguments.pop('model')!r}", *takes, ""]
@@ -54,13 +55,7 @@ def notebook(name: str, inputs: list[Input], arguments: dict[str, Any]) -> Any:
     table = "bench.run().accuracy.outputs"
     if not any(data.values()):
         lines += ["", "# For example:", f"# calibration = {_suggestion(inputs)}"]
-        opening = (
-            "if calibration is None:\n"
-            "    bench = None\n"
-            '    print("Set calibration in the cell above, and run both cells again.")\n'
-            f"else:\n    {opening}"
-        )
-        table = f"bench and {table}"
+        table = f"bench.evaluation and {table}"
     cells = [
         new_markdown_cell(f"# Quantizing {_as_text(name)}\n\nRun the cells in order.\n\n{_DATA}"),
         new_code_cell("\n".join(lines)),

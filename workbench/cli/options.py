@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from workbench.errors import WorkbenchError, listed
+from workbench.formats.names import FORMATS
 from workbench.measure.gates import Gates
 from workbench.recipe import Recipe
 from workbench.targets import targets
@@ -52,11 +53,15 @@ class RecipeOptions:
     disable: Annotated[
         list[str] | None, typer.Option(metavar="PASS", help="Switch a pass off.")
     ] = None
+    format: Annotated[
+        str | None, typer.Option(metavar="NAME", help=f"Every layer's: {listed(FORMATS, 9)}.")
+    ] = None
     cache: Annotated[Path | None, typer.Option(help="A folder in which to keep statistics.")] = None
 
     def chosen(self) -> Recipe:
         recipe = Recipe.load(self.recipe) if self.recipe else Recipe()
         recipe = recipe.with_target(self.target) if self.target else recipe
+        recipe = recipe.enable("formats", default=self.format) if self.format else recipe
         for name in self.enable or ():
             if name in (self.disable or ()):
                 raise WorkbenchError(f"{name} is given to both --enable and --disable.")

@@ -38,7 +38,7 @@ def summary(
     unmeasured = Verdict("unknown", ["It was not measured."])
     verdict, measure = result.verdict if measure else unmeasured, measure and result.measurable
     accuracy, latency = (result.accuracy, result.latency) if measure else (None, None)
-    data = {
+    data: dict[str, Any] = {
         "verdict": asdict(verdict),
         "missed": list(missed),
         "output": output and str(output),
@@ -58,6 +58,9 @@ def summary(
     if output or isinstance(result, Result):
         rows.append(("wrote", f"{output}, for {result.target.title}" if output else "nothing"))
     rows.append(("weights", f"{result.float_size / 1e6:.3g} → {result.size / 1e6:.3g} MB"))
+    if isinstance(result, Result):
+        data["formats"] = counts = result.formats["format"].value_counts().to_dict()
+        rows.append(("formats", ", ".join(f"{n} {name}" for name, n in counts.items()) or "none"))
     rows += _measurements(result) if measure else []
     notes = [*result.notes, *(accuracy.notes if accuracy else ())]
     if isinstance(result, Compared):

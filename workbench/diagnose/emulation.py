@@ -95,7 +95,8 @@ class _Saturating(Builder):
     def saturate(self, node: Node, layer: Layer, numbers: Numbers, pairs: Pairs) -> None:
         self.scope, total = node.scope, self.names.fresh("unsaturated")
         self.append(replace(node, outputs=(total,)))
-        grid, axis = numbers.grid(layer.data_edge), layer.feature_axis
+        grid, axis = numbers.input_grid(layer), layer.feature_axis
+        assert grid is not None
         spatial = (1,) * (-1 - axis)
         inputs = self.add("Round", self.add("Div", self._columns(node, layer), grid.step))
         inputs = self.add("Add", inputs, np.float32(unsigned_zero(grid)))

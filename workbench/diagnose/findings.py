@@ -12,7 +12,6 @@ from workbench.diagnose.experiment import Experiment
 from workbench.diagnose.parting import parting_layers
 from workbench.diagnose.suspect import HIGH, LOW, MEDIUM, Suspect
 from workbench.diagnose.weighing import DAMAGED, Finding, weigh
-from workbench.graph.operators import DYNAMICALLY_QUANTIZED, QDQ
 from workbench.measure.measurement import Measurement
 from workbench.measure.parting import Parting
 from workbench.progress import quietly, track
@@ -59,7 +58,7 @@ def _table(findings: list[Finding]) -> pd.DataFrame:
 
 def as_imported(project: Project, recipe: Recipe) -> Recipe:
     """Return the recipe or, if that is the default, one that adds no pair to a file's own."""
-    quantized = any(n.op in QDQ | DYNAMICALLY_QUANTIZED for n in project.pipeline.graph.nodes)
+    quantized = project.pipeline.graph.quantized
     return prepared_only(recipe) if quantized and recipe == Recipe(recipe.target) else recipe
 
 

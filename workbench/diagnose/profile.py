@@ -45,6 +45,7 @@ class Profile:
         graph, able = plan.graph, plan.table.kernels.keys() - MOVES
         unwanted = self.floats[~self.floats.reason.str.startswith("protect_outputs")]
         nodes = [graph.by_name[name] for name in unwanted.node.unique()]
+        nodes = [node for node in nodes if plan.is_static(node) or not plan.is_quantized(node)]
         return [
             n.name for n in nodes if n.op in able and (plan.is_quantized(n) or self._is_heavy(n))
         ]

@@ -75,7 +75,11 @@ class Emitter(QdqBuilder):
             self._counterparts.setdefault(tensor, Counterpart(value, spread))
         expected = self.plan.expected_factor(edge)
         value = self._rescale(value, tensor, factor, expected)
-        if not self.plan.forms.get(edge.reader, INTEGER).static and not self.plan.quantizer(tensor):
+        watched = (
+            tensor in self.graph.activations
+            and not self.plan.forms.get(edge.reader, INTEGER).static
+        )
+        if watched and not self.plan.quantizer(tensor):
             spread = expected.spread if expected else None
             self._counterparts.setdefault(tensor, Counterpart(value, spread))
         return value

@@ -16,7 +16,7 @@ from workbench.targets.base import KernelRun
 
 _CONVERSIONS = QDQ | {"Reorder", "ReorderInput", "ReorderOutput", "Transpose"}
 _COLUMNS = ["node", "kernel", "integer", "ms", "reason", "op", "serves"]
-_ASSISTING = "it converts", "it changes", "it rescales", "it keeps its"
+_ASSISTING = "it converts", "it changes", "it rescales", "it keeps its", "it finds or"
 _LAYER = re.compile("ConvTranspose|Conv(?!ert)|Gemm|MatMul")
 
 
@@ -84,7 +84,9 @@ def _why_float(
     plan: Plan, node: Node, kernel: str, decided: str | None, off: Sequence[BasePass]
 ) -> str:
     form = plan.forms.get(node.name)
-    if form and form.why_float and (kernel != "Mul" or node.op not in WEIGHTED):
+    if form and form.token_grid and not _LAYER.search(kernel) and kernel != "FullyConnected":
+        return "it finds or applies each token's step"
+    if form and form.why_float and (kernel not in ("Mul", "Sum") or node.op not in WEIGHTED):
         return form.why_float
     if kernel in ("Mul", "Sum", "Transpose") and kernel != node.op and node.op not in GATED:
         jobs = {

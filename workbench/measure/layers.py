@@ -1,7 +1,7 @@
 """The error at each quantized tensor: what it adds alone, and what has built up."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import repeat
 from typing import NamedTuple
 
@@ -11,9 +11,10 @@ import pandas as pd
 from workbench.formats.grid import Grid
 from workbench.graph.arrays import by_channel
 from workbench.graph.graph import Array, Edge
-from workbench.graph.layer import Layer
 from workbench.graph.patterns import channel_axes, relevant_bounds
+from workbench.graph.weights import weights_of
 from workbench.lowering.lowered import Counterpart
+from workbench.lowering.per_token import LEAST_PEAK
 from workbench.measure.intervals import decibels
 from workbench.measure.outputs.masks import masked
 from workbench.measure.snapshot import Snapshot
@@ -35,7 +36,7 @@ COLUMNS = [
 
 
 def layer_table(snapshot: Snapshot, feeds: Sequence[Feed]) -> pd.DataFrame:
-    """Return a row for each quantized activation that the feeds reach.
+    """Return a row for each quantized activation that the feeds reach, and each layer's input.
 
     `local_sqnr` is of the float values put through the tensor's own pair, and splits into
     `clipping_sqnr` and `rounding_sqnr`. `cumulative_sqnr` is of its values in the quantized model,
@@ -43,13 +44,14 @@ def layer_table(snapshot: Snapshot, feeds: Sequence[Feed]) -> pd.DataFrame:
     """
     graph, lowered, numbers = snapshot.plan.graph, snapshot.lowered, snapshot.numbers
     axes, gauges = channel_axes(graph), dict[str, _Gauge]()
-    for edge in snapshot.edges:
+    plan = snapshot.plan
+    for edge in _watched(snapshot):
         if edge.tensor not in gauges and (twin := lowered.counterparts.get(edge.tensor)):
-            grid = numbers.grid(edge, snapshot.plan.quantizers[edge][0])
-            axis = axes.get(edge.tensor, 1) if grid.axis is None else grid.axis
-            gauges[edge.tensor] = _Gauge(
-                edge, twin, grid, axis, relevant_bounds(graph, edge.tensor)
-            )
+            pairs, tokens = plan.quantizers.get(edge), plan.per_token(edge.tensor)
+            grid = numbers.grid(edge, pairs[0]) if pairs else tokens and plan.token_grid(tokens)
+            axis = grid.axis if grid and grid.axis is not None else axes.get(edge.tensor, 1)
+            bounds = relevant_bounds(graph, edge.tensor)
+            gauges[edge.tensor] = _Gauge(edge, twin, grid, not pairs, axis, bounds)
     if not gauges:
         return pd.DataFrame(columns=COLUMNS)
     twins = {gauge.twin.tensor for gauge in gauges.values()} & lowered.graph.position.keys()
@@ -78,34 +80,57 @@ def layer_table(snapshot: Snapshot, feeds: Sequence[Feed]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=COLUMNS)
 
 
+def _watched(snapshot: Snapshot) -> Iterator[Edge]:
+    """Yield the edges with quantizers, and the float input of each layer that has no pair."""
+    plan = snapshot.plan
+    for edge in snapshot.edges:
+        node = plan.graph.by_name.get(edge.reader)
+        if node and not plan.is_static(node) and not plan.quantizer(node.inputs[0]):
+            yield node.edge(0)
+        yield edge
+
+
 class _Gauge(NamedTuple):
     """Measures the errors at one tensor. Values beyond `bounds` count as being at them."""
 
     edge: Edge
     twin: Counterpart
-    grid: Grid
+    #: None if it is not rounded. That of tokens is for each row over its peak.
+    grid: Grid | None
+    per_token: bool
     axis: int
     bounds: tuple[float, float]
 
     def read(self, exact: Array, quantized: Array | None) -> Array:
         """Return, for each channel, the sums that `_row` unpacks."""
         factor = 1 if self.twin.factor is None else self.twin.factor.ravel()
-        step, low, high = (
-            each * factor for each in (self.grid.step, self.grid.low, self.grid.high)
-        )
         values = self._rows(exact).clip(*self.bounds)
         hidden = masked(values) | ~(np.abs(values) < 1e30)
         values[hidden] = 0
-        clipped = (values < low - step / 2) | (values > high + step / 2)
-        local = ((np.rint(values / step) * step).clip(low, high).clip(*self.bounds) - values) ** 2
+        rounded, clipped = self._rounded(values, factor)
+        local = (rounded.clip(*self.bounds) - values) ** 2
         built_up = compared = np.zeros_like(values)
         if quantized is not None:
-            built_up = ((self._rows(quantized) * factor).clip(*self.bounds) - values) ** 2
+            got = self._rows(quantized) * factor
+            got = self._rounded(got, factor)[0] if self.per_token else got
+            built_up = (got.clip(*self.bounds) - values) ** 2
             built_up[hidden] = 0
             compared = values**2
         count = np.ones_like(values)
         terms = values**2, local * clipped, local * ~clipped, built_up, compared, clipped, count
         return np.stack([term.sum(axis=0) for term in terms])
+
+    def _rounded(self, rows: Array, factor: Array | int) -> tuple[Array, Array]:
+        """Return values as the grid gives them back, and which of them it clips."""
+        if self.grid is None:
+            return rows, np.zeros(rows.shape, bool)
+        if self.per_token:
+            factor = factor * np.abs(rows / factor).max(axis=1, keepdims=True).clip(min=LEAST_PEAK)
+        step, low, high = (
+            each * factor for each in (self.grid.step, self.grid.low, self.grid.high)
+        )
+        clipped = (rows < low - step / 2) | (rows > high + step / 2)
+        return (np.rint(rows / step) * step).clip(low, high), clipped & (not self.per_token)
 
     def _rows(self, array: Array) -> Array:
         """Return some positions as `[position, channel]`: the same for arrays of one shape."""
@@ -135,13 +160,12 @@ def _row(parts: list[Array]) -> tuple[float | int, ...]:
 
 def _weight_sqnr(numbers: Numbers, edge: Edge) -> float:
     graph, ratios = numbers.plan.graph, []
-    for layer in (Layer.of(graph, reader) for reader in graph.readers(edge.tensor)):
-        if layer and layer.weight_edge in numbers.plan.quantizers:
-            weight = numbers.constant(layer.weight_edge)
-            error = (
-                numbers.grid(layer.weight_edge).dequantize(numbers.codes(layer.weight_edge))
-                - weight
-            )
+    for stored in (
+        w.edge for reader in graph.readers(edge.tensor) for w in weights_of(graph, reader)
+    ):
+        if stored in numbers.plan.quantizers:
+            weight = numbers.constant(stored)
+            error = numbers.grid(stored).dequantize(numbers.codes(stored)) - weight
             ratios.append(
                 float(decibels(float(np.vdot(weight, weight)), float(np.vdot(error, error))))
             )

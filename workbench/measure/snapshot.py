@@ -12,13 +12,17 @@ from workbench.calibration.statistics import Statistics
 from workbench.calibration.summary import Summary
 from workbench.errors import unknown
 from workbench.formats.grid import Grid
+from workbench.graph.arrays import abs_max
 from workbench.graph.graph import Array, Edge
 from workbench.graph.layer import Layer
 from workbench.graph.patterns import source
+from workbench.graph.weights import weights_of
 from workbench.io.write import to_proto
 from workbench.lowering.lowered import Lowered
+from workbench.measure.views import Activation, Constant, Tokens, View
 from workbench.memo import Memo, cached_property
 from workbench.pipeline import Pipeline
+from workbench.plan.adjustment import PerChannel
 from workbench.plan.numbers import Numbers
 from workbench.plan.plan import Plan
 from workbench.targets.base import Target
@@ -27,8 +31,18 @@ from workbench.targets.base import Target
 OUTLIER_RATIO = 4
 #: A dead channel's step may be any tiny number, so an axis ends this far below the median step.
 STEP_DEPTH = 1e-4
-_BINS = 128
-_SCALE_COLUMNS = ["tensor", "kind", "channel", "step", "zero_point", "low", "high", "group", "node"]
+_SCALE_COLUMNS = [
+    "tensor",
+    "kind",
+    "channel",
+    "step",
+    "zero_point",
+    "low",
+    "high",
+    "group",
+    "node",
+    "block",
+]
 
 
 class TensorGrid(NamedTuple):
@@ -37,6 +51,17 @@ class TensorGrid(NamedTuple):
     grid: Grid
     group: str
     node: str
+    #: The tensor's axis of channels, if it has one.
+    axis: int | None = None
+
+    def by_channel(self, per_step: Array) -> Array:
+        """Arrange a value for each step as `[channel, block]`."""
+        if not self.grid.format.block:
+            return per_step.reshape(-1, 1)
+        if self.axis is None:
+            blocks = np.moveaxis(per_step, self.grid.axis or 0, -1)
+            return blocks.reshape(-1, blocks.shape[-1])
+        return np.moveaxis(per_step, self.axis, 0).reshape(per_step.shape[self.axis], -1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,16 +98,20 @@ class Snapshot:
         rows = self.grids()
         if not rows:
             return pd.DataFrame(columns=_SCALE_COLUMNS)
-        tensors, kinds, grids, groups, nodes = zip(*rows, strict=True)
+        tensors, kinds, grids, groups, nodes, _ = zip(*rows, strict=True)
         counts = [grid.step.size for grid in grids]
 
         def repeated(names: tuple[str, ...]) -> Array:
             return np.array(names, object).repeat(counts)
 
         def joined(field: str) -> Array:
-            return np.concatenate([np.ravel(getattr(grid, field)) for grid in grids])
+            parts = (row.by_channel(getattr(row.grid, field)) for row in rows)
+            return np.concatenate(
+                [p if p.dtype.kind != "V" else p.astype(int) for p in parts], None
+            )
 
-        channels = np.concatenate([np.arange(count) for count in counts])
+        places = [np.indices(row.by_channel(row.grid.step).shape).reshape(2, -1) for row in rows]
+        channels, blocks = np.concatenate(places, axis=1)
         numbers = map(joined, ("step", "zero_point", "low", "high"))
         columns = (
             repeated(tensors),
@@ -91,6 +120,7 @@ class Snapshot:
             *numbers,
             repeated(groups),
             repeated(nodes),
+            blocks,
         )
         return pd.DataFrame(dict(zip(_SCALE_COLUMNS, columns, strict=True)))
 
@@ -108,9 +138,15 @@ class Snapshot:
             for pair in self.plan.quantizers[edge]:
                 kind = "activation" if pair.kind == "activation" else "weight"
                 own = numbers.grid(edge, pair)
-                yield TensorGrid(edge.tensor, kind, own, pair.group, self.node_of(edge))
-            layer = Layer.of(graph, node) if biases else None
-            if layer and edge == layer.weight_edge and (grid := numbers.bias_grid(layer)):
+                axis = self._output_axis(edge, own) if own.format.block else None
+                yield TensorGrid(edge.tensor, kind, own, pair.group, self.node_of(edge), axis)
+            layer = Layer.of(graph, node)
+            if not layer or edge != layer.weight_edge:
+                continue
+            data = layer.data_edge
+            if self.plan.token_grid(data) and (grid := self.token_steps(data)):
+                yield TensorGrid(data.tensor, "token", grid, data.tensor, self.node_of(data))
+            if biases and (grid := numbers.bias_grid(layer)):
                 yield TensorGrid(layer.bias_name, "bias", grid, layer.bias_name, layer.node.name)
 
     @cached_property
@@ -132,13 +168,8 @@ class Snapshot:
     def channels(self, tensor: str) -> pd.DataFrame:
         """Return each channel's range as its quantizer sees it, and the levels that it uses."""
         view = self._view(tensor)
-        (low, high), grid = view.extremes(), view.grid
+        (low, high), (step, levels) = view.extremes(), view.steps_and_levels()
         span = np.maximum(high, 0) - np.minimum(low, 0)
-        step = levels = np.full(len(span), np.nan)
-        if grid and grid.step.size in (1, len(span)):
-            step = np.broadcast_to(grid.step, span.shape)
-            ends = [np.rint(np.clip(end, grid.low, grid.high) / step) for end in (low, high)]
-            levels = ends[1] - ends[0] + 1
         outlier = span > OUTLIER_RATIO * np.median(span[span > 0]) if span.any() else span > 0
         columns = {"low": low, "high": high, "step": step, "levels": levels, "outlier": outlier}
         return pd.DataFrame({"channel": np.arange(len(span)), **columns})
@@ -148,56 +179,44 @@ class Snapshot:
         counts, ends = self._view(tensor).histogram()
         return pd.DataFrame({"low": ends[:-1], "high": ends[1:], "count": counts})
 
-    def _view(self, tensor: str) -> "_Constant | _Activation":
+    def _view(self, tensor: str) -> View:
         graph, numbers = self.plan.graph, self.numbers
         reader = next(iter(graph.readers(tensor)), graph.by_name.get(tensor.removesuffix("/bias")))
         layer = Layer.of(graph, reader)
         if layer and tensor == layer.bias_name and (grid := numbers.bias_grid(layer)):
-            return _Constant(grid, np.asarray(numbers.bias(layer)), 0)
+            return Constant(grid, np.asarray(numbers.bias(layer)), 0)
         if not (edges := graph.edges(tensor)):
             raise unknown("tensor", tensor, dict.fromkeys(edge.tensor for edge in self.edges))
         edge = next((edge for edge in edges if edge in self.plan.quantizers), edges[0])
         pair = self.plan.quantizer(tensor)
         grid = numbers.grid(edge, pair) if pair else None
         if tensor in graph.constants:
-            axis = (
-                layer.channel_axis
-                if layer and layer.weight_edge == edge
-                else grid.axis
-                if grid
-                else None
-            )
-            return _Constant(grid, numbers.constant(edge), axis)
-        summary = self.statistics.get(tensor)
-        if summary and pair and pair.factor:
-            summary = summary.divided(pair.factor.values)
-        return _Activation(grid, summary)
+            return Constant(grid, numbers.constant(edge), self._output_axis(edge, grid))
+        if not pair and (tokens := self.plan.per_token(tensor)):
+            summary = self._seen(tokens, self.plan.expected_factor(tokens))
+            return Tokens(self.token_steps(tokens), summary)
+        return Activation(grid, self._seen(edge, pair.factor if pair else None))
 
+    def _seen(self, edge: Edge, factor: PerChannel | None) -> Summary | None:
+        summary = self.statistics.get(edge.tensor)
+        return summary.divided(factor.values) if summary and factor else summary
 
-class _Constant(NamedTuple):
-    grid: Grid | None
-    values: Array
-    axis: int | None
+    def _output_axis(self, edge: Edge, grid: Grid | None) -> int | None:
+        """Return the axis of a constant's channels."""
+        graph, reader = self.plan.graph, self.plan.graph.by_name.get(edge.reader)
+        for weight in weights_of(graph, reader) if reader else ():
+            if weight.edge == edge and weight.output_axis is not None:
+                return weight.output_axis
+        return grid.axis if grid and not grid.format.block else None
 
-    def extremes(self) -> tuple[Array, Array]:
-        others = tuple(axis for axis in range(self.values.ndim) if axis != self.axis)
-        return np.ravel(self.values.min(others)), np.ravel(self.values.max(others))
-
-    def histogram(self) -> tuple[Array, Array]:
-        return np.histogram(self.values[np.isfinite(self.values)].astype(np.float64), _BINS)
-
-
-class _Activation(NamedTuple):
-    grid: Grid | None
-    summary: Summary | None
-
-    def extremes(self) -> tuple[Array, Array]:
-        return (self.summary.low, self.summary.high) if self.summary else (np.empty(0), np.empty(0))
-
-    def histogram(self) -> tuple[Array, Array]:
-        summary = self.summary
-        if summary is None or not np.isfinite(summary.span):
-            return np.empty(0), np.zeros(1)
-        ends = np.histogram_bin_edges(np.array(summary.extremes), _BINS)
-        below = np.r_[0, np.interp(ends[1:], *summary.quantiles(), left=0, right=1)]
-        return np.diff(below) * summary.count * summary.channels, ends
+    def token_steps(self, edge: Edge) -> Grid | None:
+        """Return the steps that some tokens of the calibration data get on an edge."""
+        unit, summary = (
+            self.plan.token_grid(edge),
+            self._seen(edge, self.plan.expected_factor(edge)),
+        )
+        if unit is None or summary is None or summary.axis != -1:
+            return None
+        return Grid.of(
+            unit.format.along(0), abs_max(summary.sample, 0) * unit.step, int(unit.zero_point)
+        )

@@ -182,12 +182,16 @@ class Numbers:
         rounded = grid.dequantize(grid.quantize(bias.astype(np.float64)))
         return not plan.pairs_after(node) and not np.allclose(rounded, bias, rtol=1e-6, atol=0)
 
+    def input_grid(self, layer: Layer) -> Grid | None:
+        """Return the grid of the codes that a layer multiplies by its weight, if it takes codes."""
+        form, edge = self.plan.forms.get(layer.node.name), layer.data_edge
+        if form and not form.static:
+            return form.token_grid
+        return self.grid(edge) if edge in self.plan.quantizers else None
+
     def _input_step(self, layer: Layer) -> Array | None:
-        form = self.plan.forms.get(layer.node.name)
-        if layer.data_edge not in self.plan.quantizers or (form and not form.static):
-            return None
-        grid = self.grid(layer.data_edge)
-        return grid.step if grid.axis is None else None
+        grid = None if self.plan.token_grid(layer.data_edge) else self.input_grid(layer)
+        return grid.step if grid and grid.axis is None else None
 
     def _weight_grid(self, edge: Edge, format: Format) -> Grid:
         """Return the finest grid that suits all the readers which get a weight in this format."""

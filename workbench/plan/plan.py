@@ -36,6 +36,7 @@ class PlanView:
     quantizers: Mapping[Edge, tuple[Quantizer, ...]]
     adjustments: Mapping[str, Adjustment]
     forms: Mapping[str, Form]
+    untaken: frozenset[str]
 
     def quantizer(self, where: str | Edge) -> Quantizer | None:
         """Return the quantizer next to an edge's reader, or the first on any edge of a tensor."""

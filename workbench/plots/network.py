@@ -28,12 +28,13 @@ from workbench.result import Result
 NOTABLE, BARS = 3, 20
 #: In dB. A tensor that is as good as exact would flatten the rest of the curve.
 CEILING = 60
+_KINDS = "weight", "activation", "token"
 
 
 def scales(result: Result | pd.DataFrame) -> Figure:
     """Draw the step of every channel of every weight, and of every activation, in network order."""
     title, frame = "Steps along the network", table(result, "scales")
-    kinds = [kind for kind in ("weight", "activation") if len(frame) and kind in set(frame["kind"])]
+    kinds = [kind for kind in _KINDS if len(frame) and kind in set(frame["kind"])]
     if not kinds:
         return notice(title, "Nothing is quantized.")
     figure, panels = canvas(title, 4.2 * len(kinds), rows=len(kinds))
@@ -51,13 +52,15 @@ def _steps(axes: Axes, frame: pd.DataFrame, by: str) -> None:
     steps = frame["step"].clip(lower=floor).groupby(positions)
     least, median, most = steps.min(), steps.median(), steps.max()
     size = min(6.0, max(2.0, 400 / len(names)))
+    blocks = "block" in frame and frame["block"].any()
+    each = "token" if "token" in set(frame["kind"]) else "block" if blocks else "channel"
     widest = (most / median)[most > least].nlargest(NOTABLE).index
     if len(widest):
         jitter = np.random.default_rng(0).uniform(-0.3, 0.3, len(frame))
         x, y = positions + jitter, frame["step"].clip(lower=floor)
         axes.vlines(least.index, least, most, color=SKY, linewidth=0.5)
         dot = 4 if len(frame) < 3000 else 2.5
-        axes.plot(x, y, ".", color=SKY, ms=dot, mew=0, rasterized=True, label="channel")
+        axes.plot(x, y, ".", color=SKY, ms=dot, mew=0, rasterized=True, label=each)
         axes.plot(median, "_", color="black", ms=size + 2, label="median")
         axes.vlines(widest, median[widest], most[widest], color=RED, lw=1, label="most uneven")
     else:

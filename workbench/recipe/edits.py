@@ -1,5 +1,7 @@
 """Changes to a recipe that both `diagnose` and `tune` make."""
 
+from collections.abc import Mapping
+
 from workbench.recipe import Recipe
 
 
@@ -10,6 +12,14 @@ def keeping_float(recipe: Recipe, nodes: list[str]) -> Recipe:
     return recipe.enable(
         "keep_float", nodes=dict.fromkeys([*recipe["keep_float"].nodes, *nodes]).keys()
     )
+
+
+def with_formats(recipe: Recipe, nodes: Mapping[str, str]) -> Recipe:
+    """Return a recipe that gives these nodes their formats. With "", one has none of its own."""
+    if not recipe.is_enabled("formats"):
+        recipe = recipe.enable("formats", default="auto", block=0, nodes={}, patterns={})
+    named = {**dict(recipe["formats"].nodes), **nodes}
+    return recipe.enable("formats", nodes={node: name for node, name in named.items() if name})
 
 
 def prepared_only(recipe: Recipe) -> Recipe:

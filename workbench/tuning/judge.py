@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,6 +13,7 @@ from workbench.measure.evaluator import Evaluator
 from workbench.measure.gates import Gates
 from workbench.measure.latency import Latency
 from workbench.memo import cached_property
+from workbench.plan.form import BLOCKS
 from workbench.project import Project
 from workbench.quantization import Quantization
 from workbench.recipe import Recipe
@@ -57,6 +59,8 @@ class Trial:
     accuracy: Accuracy
     latency: Latency
     within_budget: bool
+    #: Whether any layer computes in integers. If none does, any gain in speed is chance.
+    integer: bool
     confirmed: bool = False
 
     @property
@@ -94,6 +98,8 @@ class Judge:
         self._target, self._seconds, self._least = target, seconds, max(least, _LEAST_FEEDS)
         self.held_out = data.calibration is not project.calibration
         self._project = project.calibrated_on(data.calibration) if self.held_out else project
+        #: A trial within the budget that is no faster than float, but smaller.
+        self.fallback: Trial | None = None
         self.trials: dict[str, Trial] = {}  # by the model's fingerprint
 
     def run(self, recipe: Recipe) -> Quantization:
@@ -103,6 +109,10 @@ class Judge:
     @cached_property
     def search_data(self) -> Evaluator:
         return self._affordable(self._data.search)
+
+    @cached_property
+    def _check_data(self) -> Evaluator:
+        return self._affordable(self._data.check)
 
     def _affordable(self, samples: Samples) -> Evaluator:
         baseline = self._project.baseline
@@ -124,7 +134,9 @@ class Judge:
             accuracy = self.search_data.measure(result.runner(), result.baseline.scoring)
             assert result.latency is not None
             within = holds(self.budget, accuracy)
-            self.trials[result.fingerprint] = Trial(recipe, accuracy, result.latency, within)
+            integer = any(form.integer or form is BLOCKS for form in result.plan.forms.values())
+            trial = Trial(recipe, accuracy, result.latency, within, integer)
+            self.trials[result.fingerprint] = trial
         return self.trials[result.fingerprint]
 
     def confirm(self) -> None:
@@ -145,7 +157,7 @@ class Judge:
         A part of the calibration data is small, and may lack the rare samples that an SQNR turns
         on. With no other data, the trials with dB to spare are preferred.
         """
-        good = [t for t in self.trials.values() if t.within_budget and t.beats_float]
+        good = [t for t in self.trials.values() if t.within_budget and t.beats_float and t.integer]
         if self.held_out:
             roomy = Gates(min_sqnr=with_room(self.budget).min_sqnr)
             good = [trial for trial in good if holds(roomy, trial.accuracy)] or good
@@ -156,16 +168,15 @@ class Judge:
         places = np.linspace(len(front) - 1, 0, min(len(front), _FINALISTS))[::-1]
         return [front[round(place)] for place in places]
 
-    def check(self) -> tuple[Trial, Accuracy] | None:
-        """Return the last finalist before the first that fails on the check data.
+    def check(self, trials: Sequence[Trial]) -> tuple[Trial, Accuracy] | None:
+        """Return the last of these trials before the first that fails on the check data.
 
         Their order is fixed beforehand, and none gets a second chance, so that data steers nothing.
         """
-        passed, evaluator = None, None
-        for trial in self.finalists:
-            evaluator = evaluator or self._affordable(self._data.check)
+        passed = None
+        for trial in trials:
             result = self.run(trial.recipe)
-            accuracy = evaluator.measure(result.runner(), result.baseline.scoring)
+            accuracy = self._check_data.measure(result.runner(), result.baseline.scoring)
             if not holds(self.budget, accuracy):
                 break
             passed = trial, accuracy

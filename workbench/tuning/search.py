@@ -23,6 +23,7 @@ from workbench.tuning.judge import Judge, Trial, holds, with_room
 from workbench.tuning.split import split
 from workbench.tuning.survey import survey
 from workbench.tuning.trials import trial_table
+from workbench.tuning.weights_only import as_w8, plain_w8, smallest_within_budget
 
 Move = Callable[[Recipe], Recipe]
 
@@ -75,14 +76,15 @@ def tune(
         return Search(chosen, latency, budget, time_limit, words, "too few samples", False, table)
 
     ending: Ending = "finished"
-    deadline, checked = began + (1 - _CHECKING) * time_limit, None
+    deadline, checked, small = began + (1 - _CHECKING) * time_limit, None, None
     try:
         with _within(began, deadline, judge):
             _search(judge, start)
     except (Cancelled, KeyboardInterrupt):
         ending = "time limit" if time.monotonic() > deadline else "interrupt"
     with suppress(Cancelled, KeyboardInterrupt):
-        checked = judge.check()
+        checked = judge.check(judge.finalists)
+        small = judge.check([judge.fallback]) if judge.fallback and not checked else None
         with _within(began, began + time_limit, judge):
             for trial in judge.finalists if ending == "finished" else ():
                 _ = run(trial.recipe).verdict  # on all the data, for `bench.trials`
@@ -93,14 +95,18 @@ def tune(
         chosen, latency = best.recipe, None if judge.held_out else best.latency
         words = f"tune made {made}. {_checked(budget, accuracy, judge.held_out)}"
     else:
-        reason = "nothing quantized that it tried both kept the budget and was measurably faster"
+        reason = "nothing that it tried both kept the budget and was measurably faster"
         if judge.finalists:
             reason = (
                 "what kept the budget in the search did not pass on the samples kept for a check"
             )
         words = f"tune returns the prepared float model: {reason}. It made {made}."
+        if small:
+            chosen = small[0].recipe
+            words = f"tune quantizes the weights alone: {reason}. It made {made}. "
+            words += _checked(budget, small[1], judge.held_out)
     table = trial_table({t.recipe: (t.accuracy, t.latency) for t in judge.trials.values()})
-    decided = bool(checked) or ending == "finished"
+    decided = bool(checked or small) or ending == "finished"
     return Search(chosen, latency, budget, time_limit, words, ending, decided, table)
 
 
@@ -177,11 +183,14 @@ def _search(judge: Judge, start: Recipe) -> None:
     if judge.budget.max_drop is not None and current.accuracy.chance is not None:
         reasons = judge.run(start).judge(current.accuracy).reasons
         raise WorkbenchError(f"tune cannot keep a drop within a budget. {reasons[0]}")
+    if (w8 := judge(plain_w8(start))).within_budget:
+        judge.fallback = w8
     current = _climb(judge, current, [with_usual_passes])
     current = _climb(judge, current, _FOR_ACCURACY, until_within=True)
     if not current.within_budget:
         current = _climb(judge, current, [_on("adaptive_rounding")])
-    current = _return_to_float(judge, current)
+    roomy = holds(with_room(judge.budget), w8.accuracy)
+    current = _return_to_float(judge, current, as_w8 if roomy else keeping_float)
     for ladder in _FOR_SPEED if current.within_budget else ():
         base = current
         for move in ladder:
@@ -189,6 +198,8 @@ def _search(judge: Judge, start: Recipe) -> None:
                 break
             current = trial if trial.improves_on(current) else current
     judge.confirm()
+    if not judge.fallback and not judge.finalists:
+        judge.fallback = smallest_within_budget(judge, start)
 
 
 def _climb(
@@ -202,8 +213,10 @@ def _climb(
     return current
 
 
-def _return_to_float(judge: Judge, current: Trial) -> Trial:
-    """Bisect the frontier for the fewest float layers that keep the budget.
+def _return_to_float(
+    judge: Judge, current: Trial, in_float: Callable[[Recipe, list[str]], Recipe]
+) -> Trial:
+    """Bisect the frontier for the fewest layers that must compute in float to keep the budget.
 
     A trial that only just keeps it may fail the check, so one with room to spare is sought too.
     """
@@ -213,7 +226,7 @@ def _return_to_float(judge: Judge, current: Trial) -> Trial:
 
     def keeps(gates: Gates, layers: Layers) -> bool:
         nonlocal current
-        trial = judge(keeping_float(recipe, [name for name in order if name in layers]))
+        trial = judge(in_float(recipe, [name for name in order if name in layers]))
         if trial.within_budget and trial.improves_on(current):
             current = trial
         return holds(gates, trial.accuracy)

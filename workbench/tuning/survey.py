@@ -32,7 +32,7 @@ def survey(result: Quantization, in_float: Quantization, evaluator: Evaluator) -
     owners = _owners(graph)
     integer_ms, float_ms = (_times(each, owners) for each in (result, in_float))
     extra_ms = {layer.name: float_ms[layer.name] - integer_ms[layer.name] for layer in layers}
-    noise = _noise(result, layers, evaluator, sum(float_ms.values()))
+    noise = noise_of(result, layers, evaluator)
 
     sizes, alternate = _handed_over(result, owners), list(extra_ms)[::2]
     rate = 0.0
@@ -74,14 +74,13 @@ def _handed_over(result: Quantization, owners: dict[str, str]) -> dict[tuple[str
     return sizes
 
 
-def _noise(
-    result: Quantization, layers: list[Node], evaluator: Evaluator, ms: float
-) -> dict[str, float]:
+def noise_of(result: Quantization, layers: list[Node], evaluator: Evaluator) -> dict[str, float]:
     """Return the noise at the outputs, relative to the signal, of each layer quantized alone.
 
     That is far steadier than the gain from keeping one layer float, which changes the rounding
     of everything after it.
     """
+    (ms,) = result.baseline.race(result.target, [result.baseline.graph], 0.01).ms
     count = int(np.clip(1000 * _SECONDS / max(ms * len(layers), 1e-9), *_FEEDS))
     samples = evaluator.samples
     every = 1 if evaluator.state else max(len(samples) // count, 1)

@@ -6,6 +6,7 @@ from typing import Any
 from workbench.errors import WorkbenchError
 from workbench.progress import Cancelled
 from workbench.recipe import Recipe
+from workbench.recipe.edits import with_formats
 from workbench.widgets.controller import Controller, Listener, explain
 from workbench.widgets.history import RecipeController
 from workbench.widgets.worker import WORKER, Urgency
@@ -58,6 +59,16 @@ class RecipeCommands(Commands):
     def keep_float(self, node: str, keep: bool) -> None:
         def change(recipe: Recipe) -> Recipe:
             return recipe.enable("keep_float", nodes=_with(recipe["keep_float"].nodes, node, keep))
+
+        self._controller.edit(change)
+
+    def set_format(self, node: str, name: str) -> None:
+        """Give a node a format of its own or, for "", leave it to the recipe's other options."""
+
+        def change(recipe: Recipe) -> Recipe:
+            if node in (kept := recipe["keep_float"].nodes) and recipe.is_enabled("keep_float"):
+                recipe = recipe.enable("keep_float", nodes=_with(kept, node, False))
+            return with_formats(recipe, {node: name})
 
         self._controller.edit(change)
 

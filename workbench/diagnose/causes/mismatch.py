@@ -71,8 +71,8 @@ def _traps(experiment: Experiment) -> dict[str, str]:
             node = experiment.result.snapshot.node_of(edge)
             found[node] = "two unequal pairs follow one another, and the runtime merges them"
         elif layer and edge == layer.weight_edge and edge.reader in experiment.profile.integer:
-            axis = experiment.numbers.grid(edge).axis
-            if axis is not None and axis % layer.weight.ndim != layer.channel_axis:
+            axis, block = (grid := experiment.numbers.grid(edge)).axis, grid.format.block
+            if not block and axis is not None and axis % layer.weight.ndim != layer.channel_axis:
                 found[edge.reader] = "the weight's steps run along another axis than the kernel's"
     return found
 

@@ -65,15 +65,15 @@ def _risks(experiment: Experiment, result: Quantization) -> dict[str, Pairs]:
         layer = Layer.of(graph, graph.by_name.get(name))
         if not layer or not layer.regular:
             continue
-        data, weight = map(result.plan.quantizer, (layer.data_edge, layer.weight_edge))
+        data, weight = numbers.input_grid(layer), result.plan.quantizer(layer.weight_edge)
         if data and weight and PAIR_SUMS.exposes(layer, data.format, weight.format):
             # What was measured is of one float graph, and a fix may have another.
             peaks = (
-                experiment.evaluation.input_peaks(layer, data, 1.05)
+                experiment.evaluation.input_peaks(result.plan, layer, 1.05)
                 if graph is experiment.graph
                 else None
             )
-            inputs = PAIR_SUMS.largest_inputs(layer, numbers.grid(layer.data_edge), peaks)
+            inputs = PAIR_SUMS.largest_inputs(layer, data, peaks)
             if pairs := risky_pairs(numbers, layer, inputs):
                 found[name] = pairs
     return found

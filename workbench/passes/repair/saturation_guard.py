@@ -30,14 +30,9 @@ class SaturationGuard(Pass):
     def apply(self, plan: Draft, statistics: Statistics) -> None:
         sums = plan.table.accumulator
         for layer in plan.layers():
-            static = plan.quantizer(layer.data_edge) if plan.is_static(layer.node) else None
-            grid = (
-                plan.numbers.grid(layer.data_edge) if static else plan.token_grid(layer.data_edge)
-            )
-            weight = plan.quantizer(layer.weight_edge)
+            grid, weight = plan.numbers.input_grid(layer), plan.quantizer(layer.weight_edge)
             if sums and grid and weight and sums.exposes(layer, grid.format, weight.format):
-                # A token's largest value gets the highest code, whichever channel it is in.
-                peaks = statistics.input_peaks(layer, static, self.headroom) if static else None
+                peaks = statistics.input_peaks(plan, layer, self.headroom)
                 _guard(plan, sums, layer, PerChannel(sums.largest_inputs(layer, grid, peaks)))
             else:
                 plan.decline(layer.node, "its kernel does not sum products in pairs")

@@ -10,6 +10,7 @@ from typing import Any
 
 from workbench.graph.graph import Edge, Node
 from workbench.graph.operators import SHAPE_READERS, WEIGHTED
+from workbench.graph.weights import weights_of
 from workbench.plan.plan import Change, Plan
 from workbench.plan.quantizer import Quantizer
 
@@ -101,13 +102,13 @@ class _Drawing:
         stored = [q for e in edges if e.tensor in graph.constants and (q := plan.quantizer(e))]
         self.places[node.name] = {
             "scope": node.scope,
-            "layer": node.op in WEIGHTED,
+            "layer": node.op in WEIGHTED or bool(weights_of(graph, node)),
             "shape": self._works_on_shapes(node),
         }
         self.nodes[node.name] = {
             "op": node.op.rpartition("::")[2],
             "integer": plan.is_integer(node),
-            "weight": _weight_label(stored[0]) if stored else None,
+            "weight": _weight_label(plan.format_of(node), stored[0]) if stored else None,
         }
         constants = [tensor for tensor in node.inputs if tensor in graph.constants]
         self.tables[node.name] = plan.forms.get(node.name), plan.adjustment(node), constants
@@ -131,12 +132,19 @@ class _Drawing:
         ends = self._sources[edge.tensor], reader
         if not self.edges.get(ends, {}).get("badges"):
             pairs = self._plan.quantizers.get(edge, ())
-            self.edges[ends] = {"badges": [_badge(pair) for pair in pairs]}
+            badges = [_badge(pair) for pair in pairs]
+            if grid := self._plan.token_grid(edge):
+                badges.append({"type": grid.format.name, "detail": "a step for each token"})
+            self.edges[ends] = {"badges": badges}
             self.tensors[ends] = edge.tensor
 
 
-def _weight_label(quantizer: Quantizer) -> str:
-    return quantizer.format.name + ("" if quantizer.axis is None else "/ch")
+def _weight_label(name: str | None, quantizer: Quantizer) -> str:
+    """Return a node's format or its constant's type, and what shares a step if there is room."""
+    format = quantizer.format
+    if name == "w8a8-token":
+        return name
+    return (name or format.name) + ("" if format.axis is None else f"/{format.block or 'ch'}")
 
 
 def _badge(quantizer: Quantizer) -> Json:

@@ -3,9 +3,13 @@
 from collections.abc import Iterator
 from typing import get_args
 
+from workbench.algorithms.reformat import refusal
+from workbench.formats.grid import Grid
+from workbench.formats.names import STATIC
 from workbench.graph.graph import Edge, Node
 from workbench.graph.operators import WEIGHTED
 from workbench.graph.patterns import results
+from workbench.graph.weights import weights_of
 from workbench.plan.quantizer import Method
 from workbench.result import Result
 from workbench.widgets.history import Subject
@@ -42,6 +46,7 @@ def node(subject: Subject, name: str | None) -> Json:
             "quantized": result.plan.is_quantized(found),
             "keptFloat": recipe.is_enabled("keep_float") and name in recipe["keep_float"].nodes,
             "quantizers": _quantizers(result, _edges(result, found)),
+            "format": _format(result, found),
         }
     for scope in graph.scopes.values():
         for role, tensors in (("input", scope.inputs), ("output", scope.outputs)):
@@ -69,6 +74,23 @@ def values(subject: Subject, tensor: str) -> Json:
     }
 
 
+def _format(result: Result, node: Node) -> Json | None:
+    """Return a node's format, whether the recipe names it, and those that it could be given."""
+    plan, statistics, recipe = result.plan, result.snapshot.statistics, result.recipe
+    if (current := plan.format_of(node)) is None:
+        return None
+    possible = (name for name in plan.table.formats if statistics.available or name not in STATIC)
+    choices = [name for name in possible if not refusal(plan, statistics, node, name)]
+    pinned = any(
+        pair.pinned for w in weights_of(plan.graph, node) if (pair := plan.quantizer(w.edge))
+    )
+    return {
+        "name": current,
+        "own": recipe.is_enabled("formats") and node.name in dict(recipe["formats"].nodes),
+        "choices": list(dict.fromkeys([current] if pinned else [*choices, current])),
+    }
+
+
 def _edges(result: Result, node: Node) -> Iterator[tuple[str, Edge]]:
     graph = result.plan.graph
     for index in range(len(node.inputs)):
@@ -82,6 +104,8 @@ def _quantizers(result: Result, edges: Iterator[tuple[str, Edge]]) -> list[Json]
     plan, numbers, found = result.plan, result.snapshot.numbers, {}
     for role, edge in edges:
         if (pair := plan.quantizer(edge)) is None:
+            if unit := plan.token_grid(edge):
+                found[edge.tensor] = _of_tokens(edge, role, unit, result.snapshot.token_steps(edge))
             continue
         grid = numbers.grid(edge)
         found[edge.tensor] = {
@@ -90,10 +114,22 @@ def _quantizers(result: Result, edges: Iterator[tuple[str, Edge]]) -> list[Json]
             "type": pair.format.name,
             "bits": pair.bits,
             "channels": grid.step.size,
+            "block": grid.format.block,
             "step": (grid.step.min(), grid.step.max()),
-            "zeroPoint": grid.zero_point.flat[0],
+            "zeroPoint": float(grid.zero_point.flat[0]),
             "range": (grid.low.min(), grid.high.max()),
             "group": pair.group if pair.group != edge.tensor else None,
             "method": pair.rule.method if pair.kind == "activation" and not pair.pinned else None,
         }
     return list(found.values())
+
+
+def _of_tokens(edge: Edge, role: str, unit: Grid, seen: Grid | None) -> Json:
+    """Its steps are found at run time, so all that can be shown is those of some samples."""
+    return {
+        "tensor": edge.tensor,
+        "role": role,
+        "type": unit.format.name,
+        "perToken": True,
+        "step": seen and (seen.step.min(), seen.step.max()),
+    }

@@ -6,12 +6,15 @@ import numpy as np
 
 from workbench.graph.graph import Array
 from workbench.measure.snapshot import STEP_DEPTH, Snapshot, TensorGrid
+from workbench.plan.plan import Plan
 from workbench.widgets.history import Subject
 from workbench.widgets.topics.diff import ALL, diff_of
 from workbench.widgets.topics.topic import Json, plain, topic
 from workbench.widgets.worker import Urgency
 
 _QUARTILES = np.linspace(0, 1, 5)
+#: Along each side of a drawing of blocks.
+_MOST_CELLS = 128
 
 
 @topic(Urgency.DRAW)
@@ -44,6 +47,8 @@ def scales(subject: Subject, step: str, against: int | None) -> Json:
         "depth": STEP_DEPTH,
         "weights": rows("weight"),
         "activations": rows("activation"),
+        "tokens": rows("token"),
+        "unseenTokens": len(_token_tensors(diff.after.plan) - new.keys()),
     }
 
 
@@ -67,6 +72,26 @@ def channel_columns(snapshot: Snapshot, tensor: str) -> Json | None:
         "levels": table["levels"].to_numpy() if table["levels"].notna().any() else None,
         "outliers": widest_first.loc[widest_first["outlier"], "channel"].to_numpy(),
     }
+
+
+@topic(Urgency.DRAW)
+def fine_steps(subject: Subject, step: str, against: int | None, tensor: str) -> Json:
+    """Return a tensor's steps for each block, as `[channel][block]`, or for each sampled token."""
+    found: Json = {}
+    for each in diff_of(subject, step, against).after.grids(biases=False):
+        if each.tensor == tensor and each.kind == "token":
+            found["tokens"] = np.sort(each.grid.step)
+        elif each.tensor == tensor and each.grid.format.block:
+            steps = each.by_channel(each.grid.step)
+            every = [-(-size // _MOST_CELLS) for size in steps.shape]
+            for axis, count in enumerate(every):  # a cell has the greatest of its steps
+                steps = np.maximum.reduceat(steps, np.arange(0, steps.shape[axis], count), axis)
+            found["blocks"] = {"steps": steps, "every": every, "size": each.grid.format.block}
+    return found
+
+
+def _token_tensors(plan: Plan) -> set[str]:
+    return {n.inputs[0] for n in plan.graph.nodes if n.inputs and plan.token_grid(n.edge(0))}
 
 
 def _steps(grids: list[TensorGrid]) -> dict[str, Array]:

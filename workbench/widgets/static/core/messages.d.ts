@@ -85,6 +85,7 @@ export interface Commands {
   set_option: { name: string; option: string; value: Option["value"] };
   set_target: { name: string };
   keep_float: { node: string; keep: boolean };
+  set_format: { node: string; name: string };
   set_range: { tensor: string; method?: string; bits?: number };
   restore: { setting: number };
   undo: NoArgs;

@@ -11,6 +11,7 @@ export interface Topics {
   values: { args: { tensor: string }; data: Values };
   scales: { args: Comparison; data: Scales };
   channels: { args: Comparison & { tensor: string }; data: Sides<Channels> };
+  fine_steps: { args: Comparison & { tensor: string }; data: FineSteps };
   accuracy: { args: NoArgs; data: Headline & { verdict?: Verdict } };
   latency: { args: NoArgs; data: Headline & { speed: string | null } };
   size: { args: NoArgs; data: Headline };
@@ -87,18 +88,35 @@ export interface NodeDetails {
   integer?: boolean;
   quantized?: boolean;
   keptFloat?: boolean;
+  format?: NodeFormat | null;
   absent?: string;
 }
 
+/** `own` is whether the recipe names the node. */
+export type NodeFormat = { name: string; own: boolean; choices: string[] };
 export type Decision = { step: string; action: string; reason: string };
 
-export interface Quantizer {
+export type Quantizer = StoredQuantizer | TokenQuantizer;
+type Steps = [least: number, greatest: number];
+
+export interface TokenQuantizer {
   tensor: string;
   role: string;
   type: string;
+  perToken: true;
+  /** Those of some calibration tokens, if there are any. */
+  step: Steps | null;
+}
+
+export interface StoredQuantizer {
+  tensor: string;
+  role: string;
+  type: string;
+  perToken?: undefined;
   bits: number;
   channels: number;
-  step: [least: number, greatest: number];
+  block: number | null;
+  step: Steps;
   zeroPoint: number;
   range: [low: number, high: number];
   group: string | null;
@@ -123,7 +141,14 @@ export interface Scales {
   depth: number;
   weights: TensorSteps[];
   activations: TensorSteps[];
+  tokens: TensorSteps[];
+  /** How many tensors have a step for each token, and no data to show any on. */
+  unseenTokens: number;
 }
+
+export type FineSteps = { blocks?: Blocks; tokens?: number[] };
+/** `steps[channel][block]`, where a cell stands for `every` channels and blocks. */
+export type Blocks = { steps: number[][]; every: [channels: number, blocks: number]; size: number };
 
 /** Each side has the least step, the three quartiles and the greatest. */
 export type TensorSteps = Sides<number[]> & { tensor: string; node: string; changed: boolean };

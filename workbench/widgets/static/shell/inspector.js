@@ -12,7 +12,8 @@ import { actionTag } from "./changes.js";
 /** @import { Child } from "../core/elements.js" */
 /** @import { Kernel, Topic } from "../core/kernel.js" */
 /** @import { Computed } from "../core/signals.js" */
-/** @import { Decision, KernelRow, LayerRow, NodeDetails, Quantizer, Values } from "../core/topics.js" */
+/** @import { Decision, KernelRow, LayerRow, NodeDetails, NodeFormat } from "../core/topics.js" */
+/** @import { Quantizer, StoredQuantizer, Values } from "../core/topics.js" */
 /** @import { App, Ui } from "./selection.js" */
 
 /** @typedef {[term: string, value: Child, help?: string]} Fact */
@@ -57,6 +58,7 @@ export function inspector(app, { alone = false } = {}) {
         ),
         keepFloat(kernel, node),
       ),
+      node.format && formatMenu(kernel, node.name, node.format),
     ),
     h(
       "div.list",
@@ -102,6 +104,27 @@ function keepFloat(kernel, { name, quantized, keptFloat }) {
   if (!quantized && !keptFloat) return null;
   const onclick = () => kernel.change("keep_float", { node: name, keep: !keptFloat });
   return button(keptFloat ? "Quantize again" : "Keep float", onclick, { "data-key": "keep float" });
+}
+
+/**
+ * @param {Kernel} kernel
+ * @param {string} node
+ * @param {NodeFormat} format
+ */
+function formatMenu(kernel, node, { name, own, choices }) {
+  const choice = {
+    get value() {
+      return name;
+    },
+    set value(chosen) {
+      kernel.change("set_format", { node, name: chosen });
+    },
+  };
+  /** @type {Choices} */
+  const menu = choices.map((each) => [each, each]);
+  if (own) menu.push(["", "as the others"]);
+  const attributes = { "data-key": "format", disabled: menu.length < 2 };
+  return facts([["format", select("Format", menu, choice, attributes)]]);
 }
 
 /**
@@ -165,7 +188,9 @@ function error(node, rows) {
  * @param {Computed<Quantizer | undefined>} chosen
  * @param {Ui} ui
  */
-function quantizerLine({ tensor, role, type, channels, step }, chosen, ui) {
+function quantizerLine(quantizer, chosen, ui) {
+  const { tensor, role, type, step, perToken } = quantizer;
+  const many = perToken ? "tokens" : quantizer.channels > 1 && `${quantizer.channels}`;
   return h(
     "button.quantizer",
     {
@@ -176,19 +201,19 @@ function quantizerLine({ tensor, role, type, channels, step }, chosen, ui) {
       onclick: () => (ui.tensor.value = tensor),
     },
     h("b", role),
-    h("span.faint", channels > 1 ? `${type} × ${channels}` : type),
-    h("span", "step ", channels > 1 && "≤ ", number(step[1])),
+    h("span.faint", many ? `${type} × ${many}` : type),
+    h("span", step ? ["step ", many && "≤ ", number(step[1])] : "at run time"),
   );
 }
 
 /**
  * @param {Kernel} kernel
  * @param {NodeDetails} node
- * @param {Quantizer} quantizer
- * @param {Topic<Values>} values
+ * @param {StoredQuantizer} quantizer
+ * @returns {(Fact | null)[]}
  */
-function details(kernel, node, quantizer, values) {
-  const { tensor, step, zeroPoint, range, group, method, bits, channels } = quantizer;
+function storedFacts(kernel, node, quantizer) {
+  const { tensor, step, zeroPoint, range, group, method, bits, channels, block } = quantizer;
   /**
    * @template {string | number} T
    * @param {string} title
@@ -209,6 +234,26 @@ function details(kernel, node, quantizer, values) {
     const choices = all.map((each) => [`${each}`, `${each}`]);
     return select(title, choices, choice, { "data-key": option });
   };
+  return [
+    ["range", `${number(range[0])} to ${number(range[1])}`],
+    channels > 1
+      ? ["steps", `${number(step[0])} to ${number(step[1])}`]
+      : ["zero point", number(zeroPoint)],
+    block ? ["block", `${block} weights`] : null,
+    group ? ["scale of", h("span.clip", { title: group }, h("bdi", group))] : null,
+    method ? ["range by", menu("Range method", "method", method, node.methods)] : null,
+    method ? ["bits", menu("Bits", "bits", bits, [8, 16])] : null,
+  ];
+}
+
+/**
+ * @param {Kernel} kernel
+ * @param {NodeDetails} node
+ * @param {Quantizer} quantizer
+ * @param {Topic<Values>} values
+ */
+function details(kernel, node, quantizer, values) {
+  const { tensor, step } = quantizer;
   /** @param {Values} values */
   const plots = ({ distribution, channels }) => [
     distribution && histogram(distribution, 124),
@@ -226,15 +271,11 @@ function details(kernel, node, quantizer, values) {
   return h(
     "section",
     h("b.clip", { title: tensor }, h("bdi", tensor)),
-    facts([
-      ["range", `${number(range[0])} to ${number(range[1])}`],
-      channels > 1
-        ? ["steps", `${number(step[0])} to ${number(step[1])}`]
-        : ["zero point", number(zeroPoint)],
-      group ? ["scale of", h("span.clip", { title: group }, h("bdi", group))] : null,
-      method ? ["range by", menu("Range method", "method", method, node.methods)] : null,
-      method ? ["bits", menu("Bits", "bits", bits, [8, 16])] : null,
-    ]),
+    facts(
+      quantizer.perToken
+        ? [["range", "each token's own"], step && ["steps seen", step.map(number).join(" to ")]]
+        : storedFacts(kernel, node, quantizer),
+    ),
     answer(values, "Reading its values…", plots),
   );
 }

@@ -2,6 +2,7 @@
 
 import { channelLevels, channelRanges } from "../charts/channels.js";
 import { chart, columnTargets } from "../charts/chart.js";
+import { blockMap, shades, tokenSteps } from "../charts/fine.js";
 import { columnsAxis } from "../charts/scale.js";
 import { clamp } from "../core/clamp.js";
 import { answer, empty, iconButton, swatch } from "../core/controls.js";
@@ -12,11 +13,11 @@ import { neighbour } from "../core/order.js";
 import { computed } from "../core/signals.js";
 
 /** @import { Choosing } from "../charts/chart.js" */
-/** @import { Channels, Scales, Sides, TensorSteps } from "../core/topics.js" */
+/** @import { Channels, FineSteps, Scales, Sides, TensorSteps } from "../core/topics.js" */
 /** @import { Tab } from "../shell/selection.js" */
 
-const KINDS = /** @type {const} */ (["weights", "activations"]);
-const TITLES = { weights: "Weights", activations: "Activations" };
+const KINDS = /** @type {const} */ (["weights", "activations", "tokens"]);
+const TITLES = { weights: "Weights", activations: "Activations", tokens: "Tokens" };
 
 /** @param {Tab} app */
 export function scalesTab({ topic, ui }) {
@@ -29,11 +30,11 @@ export function scalesTab({ topic, ui }) {
       rows.value.find(({ changed }) => changed) ??
       rows.value.at(0),
   );
-  const channels = topic("channels", () =>
+  const about = () =>
     chosen.value && !scales.stale.value
       ? { ...ui.comparison(), tensor: chosen.value.tensor }
-      : null,
-  );
+      : null;
+  const [channels, fine] = [topic("channels", about), topic("fine_steps", about)];
   /** @type {Choosing<TensorSteps>} */
   const targets = {
     choose: ui.choose,
@@ -48,6 +49,12 @@ export function scalesTab({ topic, ui }) {
     return [
       summary(data, rows.value),
       KINDS.map((kind) => data[kind].length > 0 && overview(kind, data[kind], data.depth, targets)),
+      data.unseenTokens > 0 &&
+        h(
+          "p.faint",
+          `${count(data.unseenTokens, "activation")} will get a step for each token at run time. `,
+          "Calibration data would show them here.",
+        ),
       h(
         "div.group",
         iconButton("previous", "Previous tensor", () => move(-1), {
@@ -60,6 +67,7 @@ export function scalesTab({ topic, ui }) {
           live(h("bdi"), () => chosen.value?.tensor),
         ),
       ),
+      answer(fine, "Reading its steps…", fineDetail),
       answer(channels, "Reading its channels…", detail),
     ];
   };
@@ -150,9 +158,25 @@ function overview(kind, rows, depth, targets) {
   });
   const spread = rows.some(({ before, after }) => [before, after].some((q) => q && q[0] < q[4]));
   const note = spread
-    ? "in graph order, by channel: least, middle half, greatest"
+    ? `in graph order, by ${kind === "tokens" ? "token" : "channel or block"}: least, middle half, greatest`
     : "in graph order, one step for each tensor";
-  return h("figure", h("figcaption", h("b", TITLES[kind]), h("span.faint", note)), plot);
+  return card(TITLES[kind], note, plot);
+}
+
+/** @type {(title: string, note: string, plot: HTMLElement) => HTMLElement} */
+const card = (title, note, plot) =>
+  h("figure", h("figcaption", h("b", title), h("span.faint", note)), plot);
+
+/** @param {FineSteps} fine */
+function fineDetail({ blocks, tokens }) {
+  if (tokens) {
+    const note = `${count(tokens.length, "token")} of the calibration data; a static step must reach the dashed line`;
+    return card("A step for each token", note, tokenSteps(tokens, 140));
+  }
+  if (!blocks) return null;
+  const { least, most } = shades(blocks.steps);
+  const note = `from ${number(least)}, the palest, to ${number(most)}`;
+  return card(`A step for each block of ${blocks.size}`, note, blockMap(blocks, 160));
 }
 
 /** @param {Sides<Channels>} sides */
@@ -167,9 +191,6 @@ function detail({ before, after }) {
   const named = outliers.length
     ? `outliers ▼ ${outliers.slice(0, 8).join(", ")}${outliers.length > 8 ? ", …" : ""}`
     : "no outlier channel";
-  /** @type {(title: string, note: string, plot: HTMLElement) => HTMLElement} */
-  const card = (title, note, plot) =>
-    h("figure", h("figcaption", h("b", title), h("span.faint", note)), plot);
   return h(
     "div.cards",
     card("Channel ranges", named, channelRanges("channel ranges", { before, after }, 160)),
