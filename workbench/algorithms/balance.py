@@ -30,6 +30,8 @@ _NARROWEST = 1 / 256
 _LEAST_FACTOR = 2**-12
 #: A smaller predicted gain, in dB, is not worth the risk of clipping on other data.
 _FREE_GAIN = 0.5
+#: A layer that computes in float is not slowed down by a Mul for more dB than this.
+_ENOUGH = 30
 
 
 class Balance(NamedTuple):
@@ -56,6 +58,10 @@ def rebalance(
     multiplies = region.needs_mul and "Mul" not in plan.table.epilogue
     needed = min_gain if multiplies or region.gated else min(min_gain, _FREE_GAIN)
     evidence = f"its widest channel is {found.unevenness:.1f} times the median"
+    exact = not any(plan.quantizer(t) or plan.per_token(t) for t in region.quantized)
+    if exact and multiplies and found.before >= _ENOUGH:
+        enough = f"its weights alone are rounded, which leaves {found.before:.0f} dB predicted"
+        return plan.decline(region.quantized[0], enough)
     if found.gain <= needed:
         return plan.decline(region.quantized[0], f"{evidence}; that would gain {found.gain:.1f} dB")
     region.rescale(plan, found.factors)
@@ -68,14 +74,29 @@ def rebalance(
 
 def balance(plan: Draft, statistics: Statistics, region: Region) -> Balance:
     """Return the best of some dozens of candidate factors."""
-    quantized = tuple(layer.weight_edge in plan.quantizers for layer in region.sinks)
-    sinks = tuple(layer.node.name for layer in region.sinks)
-    static = tuple((tensor, bool(plan.quantizer(tensor))) for tensor in region.quantized)
-    key = "balance", tuple(region.channels), static, sinks, quantized, plan.table
+    sinks = tuple((layer.node.name, _rounding(plan, layer)) for layer in region.sinks)
+    paired = tuple((t, not plan.quantizer(t), not plan.per_token(t)) for t in region.quantized)
+    key = "balance", tuple(region.channels), paired, sinks, plan.table
     return statistics.memo(key, lambda: _Noise(plan, statistics, region).best())
 
 
+class _Rounding(NamedTuple):
+    """The largest code that a weight uses, and how many inputs share a step."""
+
+    largest_code: float
+    block: int
+
+
+def _rounding(plan: Draft, layer: Layer) -> _Rounding | None:
+    if (weight := plan.quantizer(layer.weight_edge)) is None:
+        return None
+    if plan.is_static(layer.node) or plan.is_integer(layer.node):
+        return _Rounding(round(_WEIGHT_SHARE * plan.table.weights.largest), layer.inputs)
+    return _Rounding(weight.format.largest, weight.format.block or layer.inputs)
+
+
 class _Sink(NamedTuple):
+    rounding: _Rounding
     channels: Array
     #: Some output channels' largest weights: `[group, output, input]`.
     largest: Array
@@ -86,11 +107,10 @@ class _Sink(NamedTuple):
 class _Noise:
     def __init__(self, plan: Draft, statistics: Statistics, region: Region) -> None:
         self.region, self.format = region, plan.table.activations
-        self.largest_code = round(_WEIGHT_SHARE * plan.table.weights.largest)
         size = region.size
         self.ranges: list[tuple[Array, Array, Array]] = []
         self.summaries = {tensor: statistics.relevant(tensor) for tensor in region.quantized}
-        self.per_token = {tensor for tensor in region.quantized if not plan.quantizer(tensor)}
+        self.unpaired = {t: plan.per_token(t) for t in region.quantized if not plan.quantizer(t)}
         self.parts = [region.parts[tensor] for tensor in region.quantized]
         variances, self.least = {part: np.zeros(size) for part in self.parts}, np.zeros(size)
         for tensor, summary in self.summaries.items():
@@ -110,22 +130,26 @@ class _Noise:
         self.weight_norm, self.sinks = np.zeros(size), list[_Sink]()
         for layer in region.sinks:
             if (part := region.parts[layer.data_edge.tensor]) in variances:
-                self._add_sink(layer, part, variances[part], layer.weight_edge in plan.quantizers)
+                self._add_sink(layer, part, variances[part], _rounding(plan, layer))
         for edge in region.exits:
             if (part := region.parts[edge.tensor]) in variances:
                 channels = region.channels[edge.tensor]
                 np.add.at(self.importance[part], channels, 1 / variances[part][channels].sum())
 
-    def _add_sink(self, layer: Layer, part: str, variances: Array, quantized: bool) -> None:
+    def _add_sink(
+        self, layer: Layer, part: str, variances: Array, rounding: _Rounding | None
+    ) -> None:
         channels = self.region.channels[layer.data_edge.tensor]
         blocks = layer.blocks(layer.weight)
         blocks = np.abs(blocks[:, :: -(-blocks.shape[1] // _ROWS)], dtype=np.float64)
         power, variance = np.square(blocks).sum(axis=(1, 3)).ravel(), variances[channels]
         signal = power @ variance + 1e-30
         np.add.at(self.importance[part], channels, power / signal)
-        if quantized and not layer.depthwise:
+        if rounding and not layer.depthwise:
             exposure = variance * blocks.shape[3] / signal / 12
-            self.sinks.append(_Sink(channels, blocks.max(axis=3).astype(np.float32), exposure))
+            self.sinks.append(
+                _Sink(rounding, channels, blocks.max(axis=3).astype(np.float32), exposure)
+            )
             np.add.at(self.weight_norm, channels, power / signal)
 
     def __call__(self, factors: Array) -> float:
@@ -143,16 +167,19 @@ class _Noise:
         )
         costs = {part: float(each @ factors**2) for part, each in self.importance.items()}
         noise = sum(self.format.noise(s) * costs[p] for s, p in zip(spans, self.parts, strict=True))
-        for channels, largest, exposure in self.sinks:
+        for (largest_code, block), channels, largest, exposure in self.sinks:
             own = factors[channels].reshape(len(largest), 1, -1)
-            weight_steps = (largest * own.astype(np.float32)).max(axis=2) / self.largest_code
-            exposed = (exposure.reshape(own.shape) / own**2).sum(axis=(1, 2))
-            noise += float(np.square(weight_steps, dtype=np.float64).sum(axis=1) @ exposed)
+            starts = np.arange(0, own.shape[2], block)
+            steps = np.maximum.reduceat(largest * own.astype(np.float32), starts, 2) / largest_code
+            exposed = np.add.reduceat(exposure.reshape(own.shape) / own**2, starts, 2)
+            noise += float(np.sum(np.square(steps, dtype=np.float64) * exposed))
         return noise + 1e-30
 
     def _span(self, tensor: str, factors: Array, low: float, high: float) -> float:
         """Return the width that a tensor's codes cover: for tokens, its root mean square."""
-        if tensor in self.per_token:
+        if tensor in self.unpaired and not self.unpaired[tensor]:
+            return 0
+        if tensor in self.unpaired:
             rows = self.summaries[tensor].sample / factors[self.region.channels[tensor]]
             return 2 * math.sqrt(np.square(abs_max(rows, 0)).mean())
         return 2 * max(-low, high) if self.format.symmetric and low else high - low
@@ -196,6 +223,8 @@ class _Noise:
                 for suited in (self.variance / norm) ** 0.25, norm**-0.25:
                     for level in np.quantile(widths / suited, (0.25, 0.5, 0.75, 0.9, 0.98)):
                         yield np.maximum(widths, level * suited)
+                    if self.unpaired:
+                        yield from (suited, suited**0.5)
 
     def _feasible(self, factors: Array) -> Array:
         return np.asarray(np.maximum(factors / factors.max(), self.least).clip(min=_LEAST_FACTOR))

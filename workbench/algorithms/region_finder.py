@@ -75,13 +75,19 @@ class _Finder:
 
     def _rescaled(self, tensor: str) -> bool:
         pair = self.plan.quantizer(tensor)
-        tokens = self._per_token(tensor)
-        return bool(pair and pair.factor) or any(map(self.plan.expected_factor, tokens))
+        return bool(pair and pair.factor) or any(
+            map(self.plan.expected_factor, self._unpaired(tensor))
+        )
 
-    def _per_token(self, tensor: str) -> list[Edge]:
-        """Return where a tensor is rounded for each token, by layers that can absorb a factor."""
-        edges = self.graph.edges(tensor)
-        return [e for e in edges if e.reader in self.absorbing and self.plan.token_grid(e)]
+    def _unpaired(self, tensor: str) -> list[Edge]:
+        """Return where a tensor goes into layers that have no pairs, and can take a factor."""
+        plan, readers = self.plan, self.graph.readers(tensor)
+        layers = filter(None, (self.absorbing.get(node.name) for node in readers))
+        return [
+            layer.data_edge
+            for layer in layers
+            if plan.is_quantized(layer.node) and not plan.is_static(layer.node)
+        ]
 
     def _start(self, tensor: str, channels: int, axis: int) -> None:
         self.channels[tensor], self.axes[tensor] = np.arange(channels) + self.count, axis
@@ -90,7 +96,7 @@ class _Finder:
 
     def _enter(self, tensor: str) -> None:
         pair = self.plan.quantizer(tensor)
-        rounded = not pair.pinned if pair else self._per_token(tensor)
+        rounded = not pair.pinned if pair else self._unpaired(tensor)
         if rounded and (summary := self.statistics.get(tensor)):
             self._start(tensor, summary.channels, summary.axis)
 
@@ -180,7 +186,7 @@ class _Finder:
                 maker = source(graph, tensor)
                 if maker and _ends_in_pair(plan, maker):
                     region.obstacle = f"{maker.name} cannot absorb a factor"
-            if pair or (self._per_token(tensor) and self.statistics.get(tensor)):
+            if pair or (self._unpaired(tensor) and self.statistics.get(tensor)):
                 region.quantized.append(tensor)
                 self._check_pair(region, tensor, bool(pair and pair.pinned))
             for edge in plan.value_edges(tensor):
@@ -200,7 +206,7 @@ class _Finder:
         layer = self.absorbing.get(edge.reader)
         if reader and edge.index in self.carriers.get(reader, ()):
             return
-        rounded = edge in self.plan.quantizers or edge in self._per_token(edge.tensor)
+        rounded = edge in self.plan.quantizers or edge in self._unpaired(edge.tensor)
         if edge.tensor in region.entries and not rounded:
             return  # it reads the tensor before the Mul
         if layer and edge == layer.data_edge and self._can_sink(layer):

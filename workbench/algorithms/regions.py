@@ -31,6 +31,7 @@ class Region:
     #: The ends that need a Mul: float tensors that come in, and edges that go out.
     entries: list[str] = field(default_factory=list)
     exits: list[Edge] = field(default_factory=list)
+    #: The tensors that are rounded, or that multiply a weight that is.
     quantized: list[str] = field(default_factory=list)
     #: Why it cannot be rescaled, if it cannot.
     obstacle: str = ""

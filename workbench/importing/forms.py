@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from workbench.graph.graph import Array, Graph, Node
 from workbench.importing.pairs import Pair, constant, pair_ending_at, symmetric_grid
 from workbench.lowering.per_token import PER_TOKEN
@@ -59,11 +57,13 @@ def _broadcast(graph: Graph, mul: Node, codes: Array) -> _Layout | None:
 
 
 def _of_blocks(graph: Graph, gather: Node, codes: Array) -> _Layout | None:
-    step, indices = map(graph.constants.get, gather.inputs)
-    if step is None or indices is None or step.ndim != codes.ndim:
+    """Match `Gather(steps, Range(0, length, 1) / block)`."""
+    div = _made_by(graph, gather, 1, "Div")
+    places, step = _made_by(graph, div, 0, "Range"), graph.constants.get(gather.inputs[0])
+    if not div or not places or step is None or step.ndim != codes.ndim:
         return None
-    axis, block = gather.attribute("axis", 0) % step.ndim, max(int(np.sum(indices == 0)), 1)
-    regular = np.array_equal(indices, np.arange(codes.shape[axis]) // block)
+    axis, block = gather.attribute("axis", 0) % step.ndim, int(graph.scalar(div.inputs[1]) or 1)
+    regular = list(map(graph.scalar, places.inputs)) == [0, codes.shape[axis], 1]
     shape = (*codes.shape[:axis], -(-codes.shape[axis] // block), *codes.shape[axis + 1 :])
     return (step, axis, block) if regular and step.shape == shape else None
 

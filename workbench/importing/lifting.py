@@ -48,9 +48,8 @@ def lift_pairs(plan: Rewrite) -> None:
             weighted += [reader.name for reader in graph.readers(node.output)]
     plan.commit()
     for node in map(plan.graph.by_name.__getitem__, weighted):
-        data = plan.quantizer(node.edge(0))
-        wide = data and node.op in ("Gemm", "MatMul") and plan.table.refusal_of([data.format])
-        if weights_of(plan.graph, node) and not wide:
+        wide = any(pair.bits > plan.table.activations.bits for pair in plan.input_quantizers(node))
+        if weights_of(plan.graph, node) and not (wide and node.op in ("Gemm", "MatMul")):
             plan.forms[node.name] = weights_only(plan, node)
 
 

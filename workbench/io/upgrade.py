@@ -15,6 +15,8 @@ from workbench.io.inference import with_inferred_types
 
 #: Passes work in opset 21, which has 16-bit Q/DQ, unless an operator cannot be converted that far.
 OPSETS = (21, 17, 13)
+#: Converting makes at most this many values of one.
+_GROWTH = 8
 
 
 def opset_of(model: onnx.ModelProto) -> int | None:
@@ -48,10 +50,28 @@ def converted(original: onnx.ModelProto) -> onnx.ModelProto:
 
 
 def _convert(model: onnx.ModelProto, opset: int) -> onnx.ModelProto:
-    result = onnx.version_converter.convert_version(model, opset)
+    try:
+        result = onnx.version_converter.convert_version(model, opset)
+    except onnx.version_converter.ConvertError:
+        _keep_numbers_apart((model := copy.deepcopy(model)).graph)
+        result = onnx.version_converter.convert_version(model, opset)
     del result.graph.output[:]  # it has inferred their shapes, but they are the user's to declare
     result.graph.output.extend(model.graph.output)
     return result
+
+
+def _keep_numbers_apart(graph: onnx.GraphProto, first: int = 0) -> None:
+    """Give each subgraph more values than the graphs around it can come to have, all unused.
+
+    The converter names what it adds by counting a graph's values, so it may shadow an outer one.
+    """
+    own = len(graph.input) + len(graph.initializer) + sum(len(n.output) for n in graph.node)
+    for inner in (a.g for node in graph.node for a in node.attribute if a.HasField("g")):
+        _keep_numbers_apart(inner, first + _GROWTH * own)
+    spare = (f"unused/{first}/{number}" for number in range(first))
+    graph.initializer.extend(
+        helper.make_tensor(name, onnx.TensorProto.FLOAT, [0], []) for name in spare
+    )
 
 
 def _all_nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:

@@ -101,6 +101,10 @@ class Emitter(QdqBuilder):
         grid, values = self.numbers.grid(edge), self.graph.constants[edge.tensor]
         return self.store((edge.tensor, grid), "step", lambda: grid.steps_over(values))
 
+    def whole(self, value: int) -> str:
+        """Return an int64 constant."""
+        return self.store(("whole", value), str(value), lambda: np.array(value, np.int64))
+
     def inputs(self, node: Node, given: Mapping[Edge, str] | None = None) -> tuple[str, ...]:
         """Deliver a node's inputs but for those `given`, and any bias that it has gained."""
         if node.op in SHAPE_READERS:

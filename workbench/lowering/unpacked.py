@@ -66,6 +66,6 @@ def _spread(emitter: Emitter, edge: Edge, part: str, per_step: Array) -> str:
     stored, length = emitter.store(key, part, lambda: per_step), shape[axis]
     if block >= length:
         return stored
-    blocks = np.arange(length, dtype=np.int32) // block
-    indices = emitter.store(("blocks", length, block), "of", lambda: blocks)
+    places = emitter.once("Range", *map(emitter.whole, (0, length, 1)), name="blocks/Range")
+    indices = emitter.once("Div", places, emitter.whole(block), name="blocks/Div")
     return emitter.once("Gather", stored, indices, name=f"{edge.tensor}/Gather", axis=axis)

@@ -21,6 +21,12 @@ def unusual_window(graph: Graph, pool: Node) -> str | None:
     return None
 
 
+def counts_padding(graph: Graph, pool: Node) -> str | None:
+    pads = any(pool.attribute("pads", ())) or pool.attribute("auto_pad", b"").startswith(b"SAME")
+    counted = pads and pool.attribute("count_include_pad")
+    return "the integer kernel would pad with code 0, which is not the value 0" if counted else None
+
+
 def pooled(graph: Graph, gated: Node) -> str | None:
     if set((graph.shape(gated.output) or ())[2:]) != {1}:
         return None

@@ -5,20 +5,14 @@ import importlib
 import os
 import threading
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
-
-from onnx import TensorProto
 
 from workbench.errors import WorkbenchError
 from workbench.files import temporary_folder
 from workbench.formats.integer import UINT8
-from workbench.graph.builder import Builder, Edit
-from workbench.graph.graph import CODE_TYPES, Array, Graph, Node
+from workbench.graph.graph import Array, Graph
 from workbench.graph.operators import CLAMPS, GATED, MOVES, POOLS, QDQ, WEIGHTED
-from workbench.graph.patterns import operands
-from workbench.io.downgrade import may_expand
 from workbench.io.write import write
 from workbench.lowering.lowered import Lowered
 from workbench.lowering.unpacked import UNPACKED
@@ -27,6 +21,7 @@ from workbench.plan.plan import Plan
 from workbench.progress import track
 from workbench.targets import limits
 from workbench.targets.base import Feeds, KernelRun, Runner, Target, numbered, numbers_in
+from workbench.targets.openvino_quirks import legalized
 from workbench.targets.x86 import PAIR_SUMS
 
 _OTHER_POST_OPS = {"Gelu", "HardSigmoid", "LeakyRelu", "Mul", "PRelu", "Sigmoid", "Tanh"}
@@ -54,7 +49,9 @@ class OpenVino(Target):
             **dict.fromkeys(WEIGHTED | POOLS, Kernel(output_pair=False)),
             **dict.fromkeys(MOVES | {"Concat"}, Kernel()),
             "MatMul": Kernel(output_pair=False, float_result=True),
-            "AveragePool": Kernel(output_pair=False, limits=(limits.unusual_window,)),
+            "AveragePool": Kernel(
+                output_pair=False, limits=(limits.unusual_window, limits.counts_padding)
+            ),
             "MaxPool": Kernel(limits=(limits.gives_indices,)),
             "Resize": Kernel(limits=(limits.interpolates,)),
         },
@@ -67,13 +64,7 @@ class OpenVino(Target):
     disabled = frozenset({"subpixel_conv"})
 
     def legalize(self, lowered: Lowered, plan: Plan) -> Lowered:
-        swishes = (n for n in lowered.graph.nodes if n.op == "HardSwish")
-        edits: dict[str, Edit] = {
-            node.name: _with_clip for node in swishes if may_expand(plan.graph, node)
-        }
-        edits |= {node.name: _through_int32 for node in _casts_of_codes(lowered.graph)}
-        lowered = super().legalize(lowered, plan).edited(edits)
-        return lowered.bypassed(dict(_repeated_pairs(lowered.graph, plan)))
+        return legalized(lowered, plan)
 
     def open(self, graph: Graph, threads: int = 1) -> Runner:
         return _Compiled(graph, threads)
@@ -92,50 +83,6 @@ class OpenVino(Target):
             for name, mean in _mean_times(ran).items()
         }
         return list(_kernels(ran, graph, times))
-
-
-def _with_clip(build: Builder, hard_swish: Node) -> None:
-    """It knows `x × Clip(x + 3, 0, 6) / 6` for a hard-swish, but not `x × HardSigmoid(x)`."""
-    (x,), name = hard_swish.inputs, hard_swish.name
-    zero, three, six = map(build.scalar, (0, 3, 6))
-    shifted = build.add("Add", x, three, name=f"{name}/Add")
-    gate = build.add("Clip", shifted, zero, six, name=f"{name}/Clip")
-    product = build.add("Mul", x, gate, name=f"{name}/Mul")
-    build.append(replace(hard_swish, op="Div", inputs=(product, six)))
-
-
-def _casts_of_codes(graph: Graph) -> Iterator[Node]:
-    for node in graph.nodes:
-        if node.op == "Cast" and node.inputs[0] not in graph.varying:
-            maker = graph.producer(node.inputs[0])
-            if graph.dtype(node.inputs[0]) in CODE_TYPES or (
-                maker and maker.op == "QuantizeLinear"
-            ):
-                yield node
-
-
-def _through_int32(build: Builder, cast: Node) -> None:
-    """It would keep `Cast(codes) × steps` as codes, and round the input that they multiply."""
-    whole = build.add("Cast", cast.inputs[0], name=f"{cast.name}/whole", to=TensorProto.INT32)
-    build.append(replace(cast, inputs=(whole,)))
-
-
-def _repeated_pairs(graph: Graph, plan: Plan) -> Iterator[tuple[str, str]]:
-    """Yield the result of each pair whose input is on its grid already, with that input.
-
-    It hands a scale on through a Concat or Resize, where a pair would only cost time.
-    """
-    for planned in plan.graph.nodes:
-        if planned.op not in ("Concat", "Resize") or not plan.is_integer(planned):
-            continue
-        node, pair = graph.by_name[planned.name], plan.quantizer(planned.output)
-        makers = [graph.producer(node.inputs[i]) for i in operands(plan.graph, planned)]
-        grids = {m.inputs[1:] if m and m.op == "DequantizeLinear" else () for m in makers}
-        for quantize in graph.readers(node.output) if pair and not pair.pinned else ():
-            if quantize.op == "QuantizeLinear" and grids == {quantize.inputs[1:]}:
-                for read in graph.readers(quantize.output):
-                    if read.inputs[1:] == quantize.inputs[1:] and not graph.is_output(read.output):
-                        yield read.output, node.output
 
 
 class _Compiled:

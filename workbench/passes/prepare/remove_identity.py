@@ -39,7 +39,7 @@ class RemoveIdentity(PreparePass):
 
 def _passed_input(graph: Graph, node: Node) -> int | None:
     """Return which input a node hands on with the same values."""
-    if node.op == "Identity":
+    if node.op == "Identity" or (node.op == "Max" and len(set(node.inputs)) == 1):
         return 0
     if node.op == "Cast":
         return 0 if graph.dtype(node.inputs[0]) == node.attribute("to") else None

@@ -17,6 +17,8 @@ class Smooth(Pass):
 
     The division is one more Mul. The factors are chosen for each input, as those for which the
     rounding of the input and of the weights together are predicted to add the least noise.
+    Where only weights are quantized, it spares those that meet large inputs, as AWQ does. Such a
+    layer gets a Mul only if it is predicted to have under 30 dB, so `w8` keeps float's speed.
     """
 
     min_gain: float = option(1.5, "Require this predicted gain in dB for the extra Mul.", low=0)
@@ -29,6 +31,3 @@ class Smooth(Pass):
             )  # another tool may have put a pair where no layer reads it
             if (region.sinks or imported) and not region.sources:
                 rebalance(plan, statistics, region, "smoothed", self.min_gain)
-        for node in plan.graph.nodes:
-            if plan.is_quantized(node) and not plan.is_static(node) and not plan.is_integer(node):
-                plan.decline(node, "only its weight is quantized, so there is no step to spare")

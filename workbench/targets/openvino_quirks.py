@@ -1,0 +1,91 @@
+"""Rewriting what OpenVINO would slow down, round unasked, or compute wrongly."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from onnx import TensorProto
+
+from workbench.graph.builder import Builder, Edit
+from workbench.graph.graph import CODE_TYPES, Graph, Node
+from workbench.graph.operators import WEIGHTED
+from workbench.graph.patterns import operands
+from workbench.io.downgrade import may_expand
+from workbench.lowering.lowered import Lowered
+from workbench.plan.plan import Plan
+from workbench.targets.fences import float_fences
+
+
+def legalized(lowered: Lowered, plan: Plan) -> Lowered:
+    graph, edits = lowered.graph, dict[str, Edit]()
+    swishes = (node for node in graph.nodes if node.op == "HardSwish")
+    edits |= {node.name: _with_clip for node in swishes if may_expand(plan.graph, node)}
+    edits |= {node.name: _through_int32 for node in _casts_of_codes(graph)}
+    edits |= {node.name: _after_max for node in _links_of_chains(graph, plan)}
+    lowered = lowered.edited(float_fences(plan)).edited(edits)
+    return lowered.bypassed(dict(_repeated_pairs(lowered.graph, plan)))
+
+
+def _links_of_chains(graph: Graph, plan: Plan) -> Iterator[Node]:
+    """Yield each Q that alone gets the result of a product whose shape is a fixed matrix.
+
+    Version 2026.5 makes one kernel of a chain of such products, and that gives noise.
+    """
+    for product in (node for node in plan.graph.nodes if node.op in ("Gemm", "MatMul")):
+        shape = plan.graph.shape(product.output) or ()
+        if len(shape) == 2 and shape[0] != 1 and not any(isinstance(size, str) for size in shape):
+            node = graph.sole_reader(graph.by_name[product.name].output)
+            while node and node.op != "QuantizeLinear" and node.op not in WEIGHTED:
+                node = graph.sole_reader(node.output)
+            if node and node.op == "QuantizeLinear":
+                yield node
+
+
+def _after_max(build: Builder, quantize: Node) -> None:
+    """`Max(x, x)` only copies, and is the one way to say so that it does not see through."""
+    x, *grid = quantize.inputs
+    copy = build.add("Max", x, x, name=f"{quantize.name}/apart")
+    build.append(replace(quantize, inputs=(copy, *grid)))
+
+
+def _with_clip(build: Builder, hard_swish: Node) -> None:
+    """It knows `x × Clip(x + 3, 0, 6) / 6` for a hard-swish, but not `x × HardSigmoid(x)`."""
+    (x,), name = hard_swish.inputs, hard_swish.name
+    zero, three, six = map(build.scalar, (0, 3, 6))
+    shifted = build.add("Add", x, three, name=f"{name}/Add")
+    gate = build.add("Clip", shifted, zero, six, name=f"{name}/Clip")
+    product = build.add("Mul", x, gate, name=f"{name}/Mul")
+    build.append(replace(hard_swish, op="Div", inputs=(product, six)))
+
+
+def _casts_of_codes(graph: Graph) -> Iterator[Node]:
+    for node in graph.nodes:
+        if node.op == "Cast" and node.inputs[0] not in graph.varying:
+            maker = graph.producer(node.inputs[0])
+            if graph.dtype(node.inputs[0]) in CODE_TYPES or (
+                maker and maker.op == "QuantizeLinear"
+            ):
+                yield node
+
+
+def _through_int32(build: Builder, cast: Node) -> None:
+    """It would keep `Cast(codes) × steps` as codes, and round the input that they multiply."""
+    whole = build.add("Cast", cast.inputs[0], name=f"{cast.name}/whole", to=TensorProto.INT32)
+    build.append(replace(cast, inputs=(whole,)))
+
+
+def _repeated_pairs(graph: Graph, plan: Plan) -> Iterator[tuple[str, str]]:
+    """Yield the result of each pair whose input is on its grid already, with that input.
+
+    It hands a scale on through a Concat or Resize, where a pair would only cost time.
+    """
+    for planned in plan.graph.nodes:
+        if planned.op not in ("Concat", "Resize") or not plan.is_integer(planned):
+            continue
+        node, pair = graph.by_name[planned.name], plan.quantizer(planned.output)
+        makers = [graph.producer(node.inputs[i]) for i in operands(plan.graph, planned)]
+        grids = {m.inputs[1:] if m and m.op == "DequantizeLinear" else () for m in makers}
+        for quantize in graph.readers(node.output) if pair and not pair.pinned else ():
+            if quantize.op == "QuantizeLinear" and grids == {quantize.inputs[1:]}:
+                for read in graph.readers(quantize.output):
+                    if read.inputs[1:] == quantize.inputs[1:] and not graph.is_output(read.output):
+                        yield read.output, node.output
