@@ -13,6 +13,7 @@ import numpy as np
 
 from workbench.algorithms.regions import Region
 from workbench.calibration.statistics import Statistics
+from workbench.formats.format import Format
 from workbench.graph.arrays import abs_max
 from workbench.graph.graph import Array
 from workbench.graph.layer import Layer
@@ -75,9 +76,17 @@ def rebalance(
 def balance(plan: Draft, statistics: Statistics, region: Region) -> Balance:
     """Return the best of some dozens of candidate factors."""
     sinks = tuple((layer.node.name, _rounding(plan, layer)) for layer in region.sinks)
-    paired = tuple((t, not plan.quantizer(t), not plan.per_token(t)) for t in region.quantized)
+    paired = tuple(
+        (t, _format(plan, t), not plan.quantizer(t), not plan.per_token(t))
+        for t in region.quantized
+    )
     key = "balance", tuple(region.channels), paired, sinks, plan.table
     return statistics.memo(key, lambda: _Noise(plan, statistics, region).best())
+
+
+def _format(plan: Draft, tensor: str) -> Format:
+    pair = plan.quantizer(tensor)
+    return pair.format if pair else plan.table.activations
 
 
 class _Rounding(NamedTuple):
@@ -106,7 +115,8 @@ class _Sink(NamedTuple):
 
 class _Noise:
     def __init__(self, plan: Draft, statistics: Statistics, region: Region) -> None:
-        self.region, self.format = region, plan.table.activations
+        self.region = region
+        self.formats = {tensor: _format(plan, tensor) for tensor in region.quantized}
         size = region.size
         self.ranges: list[tuple[Array, Array, Array]] = []
         self.summaries = {tensor: statistics.relevant(tensor) for tensor in region.quantized}
@@ -115,7 +125,7 @@ class _Noise:
         variances, self.least = {part: np.zeros(size) for part in self.parts}, np.zeros(size)
         for tensor, summary in self.summaries.items():
             channels = region.channels[tensor]
-            self.ranges.append((channels, *summary.likely_extremes(self.format)))
+            self.ranges.append((channels, *summary.likely_extremes(self.formats[tensor])))
             np.maximum.at(variances[region.parts[tensor]], channels, summary.sample.var(axis=0))
             clamp = plan.graph.producer(tensor)
             if clamp and clamp.op in CLAMPS and (bounds := clamp_bounds(plan.graph, clamp)):
@@ -161,12 +171,12 @@ class _Noise:
         return self._given(factors, ranges)
 
     def _given(self, factors: Array, ranges: list[tuple[float, float]]) -> float:
-        spans = (
-            self._span(tensor, factors, *ends)
+        powers = (
+            self.formats[tensor].noise(self._span(tensor, factors, *ends))
             for tensor, ends in zip(self.summaries, ranges, strict=True)
         )
         costs = {part: float(each @ factors**2) for part, each in self.importance.items()}
-        noise = sum(self.format.noise(s) * costs[p] for s, p in zip(spans, self.parts, strict=True))
+        noise = sum(power * costs[p] for power, p in zip(powers, self.parts, strict=True))
         for (largest_code, block), channels, largest, exposure in self.sinks:
             own = factors[channels].reshape(len(largest), 1, -1)
             starts = np.arange(0, own.shape[2], block)
@@ -182,14 +192,14 @@ class _Noise:
         if tensor in self.unpaired:
             rows = self.summaries[tensor].sample / factors[self.region.channels[tensor]]
             return 2 * math.sqrt(np.square(abs_max(rows, 0)).mean())
-        return 2 * max(-low, high) if self.format.symmetric and low else high - low
+        return 2 * max(-low, high) if self.formats[tensor].symmetric and low else high - low
 
     def best(self) -> Balance:
         factors, widths = min(map(self._feasible, self._candidates()), key=self), self._widths()
         ones = np.ones(self.region.size)
         if self.region.needs_mul:  # it must beat the tighter ranges that tensors have without it
             plain = self._given(
-                ones, [each.likely_range(self.format) for each in self.summaries.values()]
+                ones, [self.summaries[t].likely_range(each) for t, each in self.formats.items()]
             )
         else:
             plain = self(ones)

@@ -12,6 +12,9 @@ from workbench.graph.patterns import skip_operand
 from workbench.memo import cached_property
 from workbench.quantization import Quantization
 
+#: A runtime may report kernels that are quicker than this as taking no time.
+_TICK_MS = 1e-3
+
 
 @dataclass(frozen=True)
 class Profile:
@@ -80,7 +83,7 @@ class Profile:
 
     @property
     def total_ms(self) -> float:
-        return float(self.result.kernels.ms.sum())
+        return max(float(self.result.kernels.ms.sum()), _TICK_MS)
 
     def ms(self, nodes: Collection[str]) -> float:
         """Return the time that these nodes take, without the conversions around them."""
