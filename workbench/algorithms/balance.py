@@ -33,6 +33,9 @@ _LEAST_FACTOR = 2**-12
 _FREE_GAIN = 0.5
 #: A layer that computes in float is not slowed down by a Mul for more dB than this.
 _ENOUGH = 30
+#: With no pair, the little noise that there is to save is easily lost to a channel that the sample
+#: shows as quiet. So each gets this share of the mean variance, and factors follow ranges alone.
+_DOUBT = 0.3
 
 
 class Balance(NamedTuple):
@@ -104,6 +107,12 @@ def _rounding(plan: Draft, layer: Layer) -> _Rounding | None:
     return _Rounding(weight.format.largest, weight.format.block or layer.inputs)
 
 
+def _alike(rows: Array) -> Array:
+    """Scale long rows down. With no step to share, a huge token counts for no more than another."""
+    lengths = np.linalg.norm(rows, axis=1, keepdims=True)
+    return np.asarray(rows * np.minimum(np.median(lengths) / np.maximum(lengths, 1e-30), 1))
+
+
 class _Sink(NamedTuple):
     rounding: _Rounding
     channels: Array
@@ -121,18 +130,24 @@ class _Noise:
         self.ranges: list[tuple[Array, Array, Array]] = []
         self.summaries = {tensor: statistics.relevant(tensor) for tensor in region.quantized}
         self.unpaired = {t: plan.per_token(t) for t in region.quantized if not plan.quantizer(t)}
+        self.samples = {
+            tensor: _alike(summary.sample) if tensor in self.unpaired else summary.sample
+            for tensor, summary in self.summaries.items()
+        }
         self.parts = [region.parts[tensor] for tensor in region.quantized]
         variances, self.least = {part: np.zeros(size) for part in self.parts}, np.zeros(size)
         for tensor, summary in self.summaries.items():
             channels = region.channels[tensor]
             self.ranges.append((channels, *summary.likely_extremes(self.formats[tensor])))
-            np.maximum.at(variances[region.parts[tensor]], channels, summary.sample.var(axis=0))
+            np.maximum.at(
+                variances[region.parts[tensor]], channels, self.samples[tensor].var(axis=0)
+            )
             clamp = plan.graph.producer(tensor)
             if clamp and clamp.op in CLAMPS and (bounds := clamp_bounds(plan.graph, clamp)):
                 # The bound now applies to x / s, so it must not cut what it did not cut before.
                 np.maximum.at(self.least, channels, np.minimum(self.ranges[-1][2] / bounds[1], 1))
         for variance in variances.values():
-            variance += 1e-6 * variance.mean() + 1e-30
+            variance += (_DOUBT if self.unpaired else 1e-6) * variance.mean() + 1e-30
         self.variance = np.max(list(variances.values()), axis=0)
 
         #: For each part, what noise in each channel costs, over the signal that it passes on.
@@ -161,6 +176,10 @@ class _Noise:
                 _Sink(rounding, channels, blocks.max(axis=3).astype(np.float32), exposure)
             )
             np.add.at(self.weight_norm, channels, power / signal)
+            if layer.tied:  # the rows that are looked up have that noise too, in every channel
+                self.sinks.append(
+                    self.sinks[-1]._replace(exposure=np.full(len(power), 1 / power.sum() / 12))
+                )
 
     def __call__(self, factors: Array) -> float:
         """Return the noise over the signal, summed over the sinks."""
@@ -190,7 +209,7 @@ class _Noise:
         if tensor in self.unpaired and not self.unpaired[tensor]:
             return 0
         if tensor in self.unpaired:
-            rows = self.summaries[tensor].sample / factors[self.region.channels[tensor]]
+            rows = self.samples[tensor] / factors[self.region.channels[tensor]]
             return 2 * math.sqrt(np.square(abs_max(rows, 0)).mean())
         return 2 * max(-low, high) if self.formats[tensor].symmetric and low else high - low
 
@@ -227,14 +246,12 @@ class _Noise:
         for share in (None, 0.3, 0.7) if two_sided else (None,):
             widths = self._widths(share)
             yield from (widths**strength for strength in (0.25, 0.5, 0.75, 1))
-            if self.sinks:
+            if self.sinks and not self.unpaired:
                 # What suits the weights alone, except for channels that would then set the range.
                 norm = self.weight_norm + 1e-3 * self.weight_norm.mean() + 1e-30
                 for suited in (self.variance / norm) ** 0.25, norm**-0.25:
                     for level in np.quantile(widths / suited, (0.25, 0.5, 0.75, 0.9, 0.98)):
                         yield np.maximum(widths, level * suited)
-                    if self.unpaired:
-                        yield from (suited, suited**0.5)
 
     def _feasible(self, factors: Array) -> Array:
         return np.asarray(np.maximum(factors / factors.max(), self.least).clip(min=_LEAST_FACTOR))

@@ -102,7 +102,7 @@ class _Finder:
 
     def _visit(self, node: Node) -> None:
         layer = self.absorbing.get(node.name)
-        if layer and node.op != "MatMul":
+        if layer and node.op != "MatMul" and not layer.tied:
             self.sources[node.output] = layer
             self._start(node.output, layer.outputs, layer.feature_axis)
         elif carried := self._carried(node):

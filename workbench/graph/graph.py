@@ -154,8 +154,8 @@ class Graph:
     own_versions: Versions | None = None
     #: How that file stores the constants that have been folded or widened.
     derivations: Mapping[str, Derivation] = field(default_factory=dict)
-    #: For a table and the layer's weight that is tied to it, each one's transpose: the other.
-    transposes: Mapping[str, str] = field(default_factory=dict)
+    #: For each table that is tied to a layer, that layer's weight: its transpose, or itself.
+    ties: Mapping[str, str] = field(default_factory=dict)
     #: The libraries that hold its custom operators.
     libraries: tuple[Path, ...] = ()
 

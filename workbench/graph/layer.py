@@ -77,6 +77,11 @@ class Layer(ABC):
         """Equal for layers that read one weight in the same way."""
         return self.node.op, self.channel_axis, self.groups
 
+    @property
+    def tied(self) -> bool:
+        """Whether its weight is a table too, whose lookups follow any factor for its inputs."""
+        return self.weight_edge.tensor in self.graph.ties.values()
+
     @cached_property
     def sharers(self) -> tuple[Layer, ...]:
         """The layers whose weight is this one's, and must change with it, itself included.
@@ -84,13 +89,14 @@ class Layer(ABC):
         There are none if something reads it in another way, and could not follow a change.
         """
         graph, tensor = self.graph, self.weight_edge.tensor
-        if tensor in graph.transposes:
-            return ()
         if not graph.is_shared(tensor):
             return (self,)
         sharers = []
         for edge in graph.edges(tensor):
-            other = Layer.of(graph, graph.by_name.get(edge.reader))
+            reader = graph.by_name.get(edge.reader)
+            if self.tied and reader and reader.op == "Gather":
+                continue
+            other = Layer.of(graph, reader)
             if not other or (other.weight_edge, other.layout) != (edge, self.layout):
                 return ()
             sharers.append(other)

@@ -40,34 +40,19 @@ def stored_once(lowered: Lowered, source: Graph, made: Mapping[str, Version]) ->
     }
     floats = {version.identity: name for name, version in versions.items() if not version.grid}
     rounded = [name for name, each in versions.items() if each.grid and each.identity in floats]
-    left = {name: version for name, version in versions.items() if name not in rounded}
-    turned = _transposed_codes(source, left)
-    derived = _better_derived(graph, {k: v for k, v in left.items() if k not in turned})
-    if not derived and not rounded and not turned:
+    derived = _better_derived(graph, {k: v for k, v in versions.items() if k not in rounded})
+    if not derived and not rounded:
         return lowered
 
-    build = _Deriving(graph, [*derived, *rounded, *turned])
+    build = _Deriving(graph, [*derived, *rounded])
     for name in derived:
         build.derive(name, versions[name].origin, versions[name].grid)
     for name in rounded:
         build.derive(name, floats[versions[name].identity], versions[name].grid)
-    for name, other in turned.items():
-        build.add("Transpose", other, name=f"{name}/Transpose", output=name, perm=[1, 0])
     build.nodes += graph.nodes
     return replace(
         lowered, graph=build.finish().pruned(), origins={**build.origins, **lowered.origins}
     )
-
-
-def _transposed_codes(source: Graph, versions: Mapping[str, Version]) -> dict[str, str]:
-    """Return the codes of each tied table, with the layer's, if those are their transpose."""
-    codes = {(each.identity, each.grid): name for name, each in versions.items() if each.grid}
-    return {
-        name: other
-        for (table, grid), name in codes.items()
-        if table in source.transposes and grid.axis == 0 and not grid.format.block
-        if (other := codes.get((source.transposes[str(table)], grid.along(1))))
-    }
 
 
 def _better_derived(graph: Graph, versions: Mapping[str, Version]) -> list[str]:

@@ -85,6 +85,8 @@ class Numbers:
             return quantizer.grid
         if quantizer.kind == "activation":
             return self.plan.fixed_grid(edge.tensor) or self._group_grid(quantizer)
+        if lender := self.plan.lender(edge):
+            return self.grid(lender.weight_edge).along(0)
         if quantizer.kind == "weight":
             key = self.identity(edge), quantizer.format
             if key not in self._weight_grids:
@@ -105,6 +107,9 @@ class Numbers:
         return changed(self.plan.graph.origin(edge.tensor), change.op, change.operands())
 
     def _change(self, edge: Edge) -> _Change:
+        lender = self.plan.lender(edge)
+        if lender and (factor := self.plan.expected_factor(lender.data_edge)):
+            return _Change((edge.tensor, factor), "Mul", lambda: [factor.values])
         if edge.reader not in self.plan.adjustments:
             return _Change(edge.tensor)
         node, adjustment = self.plan.graph.by_name[edge.reader], self.plan.adjustments[edge.reader]
@@ -195,12 +200,15 @@ class Numbers:
 
     def _weight_grid(self, edge: Edge, format: Format) -> Grid:
         """Return the finest grid that suits all the readers which get a weight in this format."""
-        identity, graph = self.identity(edge), self.plan.graph
-        readers = [] if format.block else self._readers(edge.tensor, identity, format)
-        if (turned := graph.transposes.get(edge.tensor)) and not format.block:
-            axis = None if format.axis is None else 1 - format.axis
-            readers += self._readers(turned, turned, format.along(axis))
-        needs = [self._needs(graph.by_name[reader]) for reader in readers]
+        identity, needs = self.identity(edge), []
+        for other in () if format.block else self.plan.graph.edges(edge.tensor):
+            pair = self.plan.quantizer(other)
+            if (
+                pair
+                and not pair.pinned
+                and (self.identity(other), pair.format) == (identity, format)
+            ):
+                needs.append(self._needs(self.plan.graph.by_name[other.reader]))
 
         def compute() -> Grid:
             peaks = self.memo(
@@ -212,16 +220,6 @@ class Numbers:
             return Grid.of(format, step)
 
         return self.memo(("grid", identity, format, *needs), compute)
-
-    def _readers(self, tensor: str, identity: Hashable, format: Format) -> list[str]:
-        """Return the nodes that get these values of a constant in this format, with free steps."""
-        return [
-            edge.reader
-            for edge in self.plan.graph.edges(tensor)
-            if (pair := self.plan.quantizer(edge))
-            and not pair.pinned
-            and (self.identity(edge), pair.format) == (identity, format)
-        ]
 
     def _needs(self, node: Node) -> _Needs:
         adjustment, layer = self.plan.adjustment(node), Layer.of(self.plan.graph, node)

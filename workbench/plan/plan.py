@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from workbench.formats.grid import Grid
 from workbench.graph.graph import Edge, Graph, Node
+from workbench.graph.layer import Layer
 from workbench.graph.operators import CLAMPS, MOVES, SHAPE_READERS
 from workbench.graph.patterns import operands, results
 from workbench.graph.weights import weights_of
@@ -73,6 +74,23 @@ class PlanView:
     def per_token(self, tensor: str) -> Edge | None:
         """Return the first edge on which a tensor gets a step for each token."""
         return next(filter(self.token_grid, self.graph.edges(tensor)), None)
+
+    def lender(self, edge: Edge) -> Layer | None:
+        """Return the layer whose codes a lookup in a tied table can read, in place of its own."""
+        graph = self.graph
+        if edge.tensor not in graph.ties or (table := self.quantizer(edge)) is None:
+            return None
+        lookup = graph.by_name[edge.reader]
+        if lookup.op != "Gather" or not self.is_static(lookup):
+            return None
+        for node in graph.readers(graph.ties[edge.tensor]):
+            layer = Layer.of(graph, node)
+            pair = layer and self.quantizer(layer.weight_edge)
+            if not layer or not pair or pair.format != table.format.along(layer.channel_axis):
+                continue
+            if not table.grid or (pair.grid and pair.grid.along(0) == table.grid):
+                return layer
+        return None
 
     def format_of(self, node: Node) -> str | None:
         """Return the name of the format that a node has, such as `w8a8`, if it has weights."""

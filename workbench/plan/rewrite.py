@@ -45,7 +45,7 @@ class Rewrite(PlanView):
         self.graph, self.names = graph, graph.names()
         self.quantizers, self.forms = {}, {}
         self.constants, self.derivations = dict(graph.constants), dict(graph.derivations)
-        self.transposes = dict(graph.transposes)
+        self.ties = dict(graph.ties)
         self._replacements: dict[str, Sequence[Node]] = {}
         self._rearranged: dict[object, str] = {}
         self._aliases: dict[str, str] = {}
@@ -120,7 +120,7 @@ class Rewrite(PlanView):
     def freeze(self) -> Plan:
         constants = self.graph.constants
         edited = self._replacements or any(self.constants[k] is not constants[k] for k in constants)
-        tied = self._aliases or self.transposes != self.graph.transposes
+        tied = self._aliases or self.ties != self.graph.ties
         graph, quantizers = self._rewritten() if edited or tied else self.graph, {}
         for (_, reader, index), pairs in self.quantizers.items():
             if node := graph.by_name.get(reader):
@@ -146,9 +146,7 @@ class Rewrite(PlanView):
                 nodes[place] = replace(node, inputs=tuple(aliases.get(t, t) for t in node.inputs))
         graph = replace(self.graph, nodes=tuple(nodes), constants=self.constants).pruned()
         derivations = {t: each for t, each in self.derivations.items() if t in graph.constants}
-        graph = self._with_heirs(
-            replace(graph, derivations=derivations, transposes=self.transposes)
-        )
+        graph = self._with_heirs(replace(graph, derivations=derivations, ties=self.ties))
         typed = all(graph.dtype(tensor) for tensor in graph.position if graph.edges(tensor))
         return graph if typed else with_inferred_types(graph)
 

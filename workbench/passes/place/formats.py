@@ -129,7 +129,8 @@ class Formats(Pass):
             return _Choice("w8", reason)
         if lack := refusal(plan, statistics, node, name):
             name, reason = "w8", f"it cannot have {name}, since {lack}"
-        if not own and name in ("w8", "w4") and (block or name == "w4") and _is_tied(plan, node):
+        layer, in_blocks = Layer.of(plan.graph, node), name == "w4" or (name == "w8" and block)
+        if in_blocks and layer and layer.tied and not own:
             name, block, reason = "w8", 0, "it shares its codes with a table"
         reformat(plan, statistics, node, name, block, reason)
         return _Choice(name, reason, own)
@@ -144,10 +145,3 @@ class Formats(Pass):
                 e for e, (*_, pair) in plan.quantizers.items() if narrow.isdisjoint(pair.serves)
             ]
         widen(plan, edges, self.name)
-
-
-def _is_tied(plan: Draft, node: Node) -> bool:
-    graph = plan.graph
-    tensors = (weight.edge.tensor for weight in weights_of(graph, node))
-    readers = (r for tensor in tensors for r in graph.readers(graph.transposes.get(tensor, tensor)))
-    return any(reader.op == "Gather" and plan.is_quantized(reader) for reader in readers)

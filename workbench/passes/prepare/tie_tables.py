@@ -13,8 +13,8 @@ from workbench.plan.rewrite import Rewrite
 class TieTables(PreparePass):
     """Store a table once where a layer, such as a language model's last, has it as its weight.
 
-    It goes by value, so it also finds the copy, transposed or not, that an export holds. The two
-    then share their steps and codes, so that layer gets no smoothing or adaptive rounding.
+    It goes by value, so it also finds the copy, transposed or not, that an export holds. Lookups
+    then read the layer's codes, and undo any smoothing. It gets no adaptive rounding.
     """
 
     def apply(self, plan: Rewrite) -> None:
@@ -23,18 +23,24 @@ class TieTables(PreparePass):
         tables = {name: graph.constants[name] for name in lookups if name in graph.constants}
         for layer in filter(None, (Layer.of(graph, n) for n in plan.nodes("Gemm", "MatMul"))):
             weight, turned = layer.weight_edge.tensor, layer.channel_axis == 1
-            if layer.channel_axis is None or layer.weight.size <= SMALL or weight in tables:
+            if (
+                layer.channel_axis is None
+                or layer.weight.size <= SMALL
+                or (turned and weight in tables)
+            ):
                 continue
             rows = layer.weight.T if turned else layer.weight
             table = next((name for name, values in tables.items() if _equal(values, rows)), None)
             if table is None:
                 continue
-            if turned and plan.transposes.setdefault(table, weight) == weight:
-                plan.transposes[weight] = table
+            if not turned and weight != table:
+                plan.alias(weight, table)
+            elif turned:
                 turn = attributes(perm=[1, 0])
                 plan.derivations[weight] = Derivation("Transpose", turn, (graph.origin(table),))
-            else:
-                plan.alias(weight, plan.transposes[table] if turned else table)
+            tied = plan.ties.setdefault(table, weight if turned else table)
+            if turned and tied not in (table, weight):  # another copy
+                plan.alias(weight, tied)
             plan.note(layer.node, "tied", f"its weight is the table {table}")
 
 

@@ -97,7 +97,11 @@ def _unmeasurable(layer: Layer) -> str | None:
 def _unsuited(plan: Draft, layer: Layer) -> str | None:
     pairs = (plan.quantizer(each.weight_edge) if each.regular else None for each in layer.sharers)
     formats = {pair.format if pair and not pair.pinned else None for pair in pairs}
-    if len(formats) != 1 or (layer.weight.size > SMALL and _is_read_in_float(plan, layer)):
+    if (
+        len(formats) != 1
+        or layer.tied
+        or (layer.weight.size > SMALL and _is_read_in_float(plan, layer))
+    ):
         return "its weight has a reader that could not take the same codes"
     return None
 
