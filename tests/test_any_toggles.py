@@ -1,4 +1,4 @@
-"""Any set of toggles gives a valid model that runs, at every step."""
+"""Any set of toggles and formats gives a valid model that runs, at every step."""
 
 from functools import cache
 
@@ -9,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import workbench as wb
-from tests.models import feeds, model, sqnr
+from tests.models import feeds, model, run, sqnr
+from workbench import targets
 
 CONVOLUTIONAL = model(
     """(float[1,8,6,6] x) => (float[1,8] y, float[1,8,6,6] side) {
@@ -92,7 +93,40 @@ ATTENTION = model(
     mask=np.triu(np.full((6, 6), -np.inf), 1),
 )
 
-MODELS = {"convolutional": CONVOLUTIONAL, "branching": BRANCHING, "attention": ATTENTION}
+WIDE = model(
+    """(float[1,32,2,2] x) => (float[16,40] y) {
+        c = Conv (x, w0)
+        up = ConvTranspose <strides = [2,2]> (c, w1)
+        r = Relu (up)
+        rows = Einsum <equation = "bchw,cd->hwbd"> (r, w2)
+        sequence = Reshape (rows, steps)
+        states = GRU <hidden_size = 32, linear_before_reset = 1> (sequence, w3, w4)
+        flat = Reshape (states, matrix)
+        g = Gemm <transB = 1> (flat, w5, b)
+        top = ArgMax <axis = 1, keepdims = 0> (positions)
+        looked = Gather (table, top)
+        s = Add (g, looked)
+        y = MatMul (s, head) }""",
+    w0=(32, 32, 1, 1),
+    w1=(32, 32, 2, 2),
+    w2=(32, 32),
+    w3=(1, 96, 32),
+    w4=(1, 96, 32),
+    w5=(32, 32),
+    b=(32,),
+    steps=[16, 1, 32],
+    matrix=[16, 32],
+    positions=(16, 40),
+    table=(TABLE := np.random.default_rng(0).normal(size=(40, 32))),
+    head=TABLE.T,
+)
+
+MODELS = {
+    "wide": WIDE,
+    "convolutional": CONVOLUTIONAL,
+    "branching": BRANCHING,
+    "attention": ATTENTION,
+}
 NAMES = [each.name for each in wb.Recipe().passes]
 
 
@@ -105,8 +139,14 @@ def bench(name, imported):
 
 
 @st.composite
-def recipes(draw, nodes):
-    recipe = wb.Recipe(draw(st.sampled_from(["onnxruntime", "tensorrt"])))
+def recipes(draw, target, nodes):
+    recipe, formats = wb.Recipe(target), st.sampled_from(targets.find(target).table.formats)
+    recipe = recipe.enable(
+        "formats",
+        default=draw(st.one_of(st.just("auto"), formats)),
+        block=draw(st.sampled_from([0, 16])),
+        patterns=draw(st.dictionaries(st.sampled_from(nodes), formats, max_size=4)),
+    )
     recipe = recipe.enable("import_qdq", keep=draw(st.sampled_from(["all", "placement", "none"])))
     recipe = recipe.enable("activation_ranges", bits=draw(st.sampled_from([8, 8, 16])))
     recipe = recipe.enable("compute_qdq", weightless=draw(st.booleans()))
@@ -118,16 +158,37 @@ def recipes(draw, nodes):
     return recipe
 
 
+def closeness(original, step, target):
+    """Run a step's model as its target does, beside the original in ONNX Runtime."""
+    data = feeds(original, 2)
+    if target != "openvino":
+        return sqnr(original, step.after, data, optimize=target == "onnxruntime")
+    runner = targets.find(target).open(step.snapshot_after.lowered.graph)
+    got = np.concatenate([output.ravel() for feed in data for output in runner(feed).values()])
+    wanted = run(original, data)
+    return 10 * np.log10(np.sum(wanted**2) / max(np.sum((got - wanted) ** 2), 1e-30))
+
+
+#: OpenVINO opens no Loop like that of `branching`, even in float.
+CASES = [(m, t) for m in MODELS for t in targets.targets() if (m, t) != ("branching", "openvino")]
+
+
 @pytest.mark.parametrize("imported", [False, True], ids=["float", "imported"])
-@pytest.mark.parametrize("name", MODELS)
-@settings(max_examples=12, derandomize=True, deadline=None, database=None)
+@pytest.mark.parametrize(("name", "target"), CASES)
+@settings(
+    max_examples=10,
+    derandomize=True,
+    deadline=None,
+    database=None,
+)
 @given(data=st.data())
-def test_every_step_is_a_valid_model_near_the_original(name, imported, data):
+def test_every_step_is_a_valid_model_near_the_original(name, target, imported, data):
+    if target == "openvino":
+        pytest.importorskip("openvino")
     original = MODELS[name]
-    recipe = data.draw(recipes([node.name for node in original.graph.node] + ["*/c", "*/s"]))
-    for step in bench(name, imported).run(recipe).steps.values():
+    nodes = [node.name for node in original.graph.node] + ["*/c", "*/s", "*"]
+    for step in bench(name, imported).run(data.draw(recipes(target, nodes))).steps.values():
         if step.changes.action.ne("declined").any():
             onnx.checker.check_model(step.after, full_check=True)
             exact = step.stage == "prepare" and not imported
-            found = sqnr(original, step.after, feeds(original, 2), recipe.target == "onnxruntime")
-            assert found > (90 if exact else 10), step.name
+            assert closeness(original, step, target) > (90 if exact else 10), step.name

@@ -187,7 +187,7 @@ def test_a_provider_that_does_not_start_is_an_error(accelerator):
     ("options", "message"),
     [
         ({"model": 5}, "a path or an onnx.ModelProto"),
-        ({"calibration": None}, "needs calibration samples"),
+        ({"custom_ops": 5}, "the path of a library"),
         ({"calibration": []}, "no samples"),
         ({"calibration": [{"imag": DATA[0]["image"]}]}, "'image'"),
         ({"evaluation": [np.ones((1, 6, 6, 8))]}, "Evaluation data .* channel-last"),

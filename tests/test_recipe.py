@@ -12,6 +12,7 @@ from tests.models import feeds, model
 from workbench.passes import BUILT_IN
 from workbench.recipe.file import PASSES_OF_THIS_VERSION
 
+LATER = [kind.name for kind in BUILT_IN if kind.name not in PASSES_OF_THIS_VERSION]
 EDITED = (
     wb.Recipe("openvino")
     .disable("residual_qdq")
@@ -38,6 +39,13 @@ class NarrowWeights(wb.Pass):
 
 
 RECIPES = [
+    wb.Recipe().enable(
+        "formats",
+        default="w4",
+        block=64,
+        nodes={"a/b.c": "w8"},
+        patterns={"z*": "float", "*": "w8"},
+    ),
     wb.Recipe(),
     wb.Recipe("tensorrt").enable("saturation_guard"),
     EDITED,
@@ -136,7 +144,9 @@ def test_a_file_states_defaults_too(tmp_path):
 
 
 def test_a_file_of_version_1_still_opens():
-    assert wb.Recipe.load(Path(__file__).parent / "fixtures/recipe_v1.toml") == EDITED
+    assert wb.Recipe.load(Path(__file__).parent / "fixtures/recipe_v1.toml") == EDITED.disable(
+        *LATER
+    )
 
 
 @pytest.mark.parametrize(
@@ -149,7 +159,8 @@ def test_a_file_of_version_1_still_opens():
     ],
 )
 def test_a_file_written_by_hand_needs_only_what_it_changes(load, text):
-    assert load(text) == wb.Recipe().enable("activation_ranges", method="mse", percentile=99)
+    expected = wb.Recipe().enable("activation_ranges", method="mse", percentile=99)
+    assert load(text) == expected.disable(*LATER)
 
 
 @pytest.mark.parametrize(
@@ -258,6 +269,6 @@ def test_a_saved_recipe_gives_the_passes_that_it_gave():
 
 @pytest.mark.usefixtures("with_a_later_pass")
 def test_a_later_pass_is_on_only_where_the_file_names_it(load, tmp_path):
-    assert load("version = 1") == wb.Recipe().disable("later")
+    assert load("version = 1") == wb.Recipe().disable("later", *LATER)
     wb.Recipe().save(tmp_path / "new.toml")
     assert wb.Recipe.load(tmp_path / "new.toml") == wb.Recipe()

@@ -34,7 +34,7 @@ _FREE_GAIN = 0.5
 #: A layer that computes in float is not slowed down by a Mul for more dB than this.
 _ENOUGH = 30
 #: With no pair, the little noise that there is to save is easily lost to a channel that the sample
-#: shows as quiet. So each gets this share of the mean variance, and factors follow ranges alone.
+#: shows as quiet. So each gets this share of the usual variance, and factors follow ranges alone.
 _DOUBT = 0.3
 
 
@@ -147,7 +147,9 @@ class _Noise:
                 # The bound now applies to x / s, so it must not cut what it did not cut before.
                 np.maximum.at(self.least, channels, np.minimum(self.ranges[-1][2] / bounds[1], 1))
         for variance in variances.values():
-            variance += (_DOUBT if self.unpaired else 1e-6) * variance.mean() + 1e-30
+            if self.unpaired:
+                variance += _DOUBT * variance.clip(max=np.quantile(variance, 0.98)).mean()
+            variance += 1e-6 * variance.mean() + 1e-30
         self.variance = np.max(list(variances.values()), axis=0)
 
         #: For each part, what noise in each channel costs, over the signal that it passes on.

@@ -161,6 +161,8 @@ def _kernels(ran: Any, graph: Graph, times: Mapping[str, float]) -> Iterator[Ker
             continue
         taken = [graph.nodes[n] for n in numbers_in(_fact(operation, "originalLayersNames"))]
         work = [node for node in taken if node.op not in QDQ and node.name not in in_integers]
+        if kind == "FullyConnected" and work:  # it may be named after the Add of its bias alone
+            work += [n for n in map(graph.producer, work[0].inputs) if n and n.op in WEIGHTED][:1]
         node = min(work or taken, key=lambda node: node.op not in WEIGHTED, default=None)
         origins[name] = node.name if node else next(iter(before), "")
         if kind in _NO_WORK:

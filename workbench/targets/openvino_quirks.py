@@ -7,7 +7,7 @@ from onnx import TensorProto
 
 from workbench.graph.builder import Builder, Edit
 from workbench.graph.graph import CODE_TYPES, Graph, Node
-from workbench.graph.operators import WEIGHTED
+from workbench.graph.operators import MOVES, WEIGHTED
 from workbench.graph.patterns import operands
 from workbench.io.downgrade import may_expand
 from workbench.lowering.lowered import Lowered
@@ -20,7 +20,7 @@ def legalized(lowered: Lowered, plan: Plan) -> Lowered:
     swishes = (node for node in graph.nodes if node.op == "HardSwish")
     edits |= {node.name: _with_clip for node in swishes if may_expand(plan.graph, node)}
     edits |= {node.name: _through_int32 for node in _casts_of_codes(graph)}
-    edits |= {node.name: _after_max for node in _links_of_chains(graph, plan)}
+    edits |= {node.name: _after_max for node in (*_links_of_chains(graph, plan), *_shuffled(graph))}
     lowered = lowered.edited(float_fences(plan)).edited(edits)
     return lowered.bypassed(dict(_repeated_pairs(lowered.graph, plan)))
 
@@ -40,11 +40,18 @@ def _links_of_chains(graph: Graph, plan: Plan) -> Iterator[Node]:
                 yield node
 
 
-def _after_max(build: Builder, quantize: Node) -> None:
+def _shuffled(graph: Graph) -> Iterator[Node]:
+    """Yield each move right after a DepthToSpace. It takes a later Q up past both, wrongly."""
+    for node in graph.nodes if graph.quantized else ():
+        if node.op == "DepthToSpace":
+            yield from (reader for reader in graph.readers(node.output) if reader.op in MOVES)
+
+
+def _after_max(build: Builder, node: Node) -> None:
     """`Max(x, x)` only copies, and is the one way to say so that it does not see through."""
-    x, *grid = quantize.inputs
-    copy = build.add("Max", x, x, name=f"{quantize.name}/apart")
-    build.append(replace(quantize, inputs=(copy, *grid)))
+    x, *others = node.inputs
+    copy = build.add("Max", x, x, name=f"{node.name}/apart")
+    build.append(replace(node, inputs=(copy, *others)))
 
 
 def _with_clip(build: Builder, hard_swish: Node) -> None:

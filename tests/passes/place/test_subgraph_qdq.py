@@ -27,11 +27,13 @@ def test_both_branches_run_in_integers_after_saving(tmp_path):
     assert sqnr(FORK, onnx.load(tmp_path / "int8.onnx"), taking(True, False)) > 30
 
 
-def test_a_branch_never_taken_stays_float_and_is_reported():
+def test_a_branch_never_taken_computes_in_float_from_8_bit_weights_and_is_reported():
     result = quantize(FORK, taking(True))
     assert declined(result, "subgraph_qdq") == {"y": "else_branch was never taken"}
     assert "y/else_branch" in result.warnings[0]
-    assert sqnr(FORK, result.model, taking(False)) > 100
+    assert set(result.formats.query("node.str.contains('else')").format) == {"w8"}
+    assert sqnr(FORK, result.model, taking(False)) > 40
+    assert sqnr(FORK, quantize(FORK, taking(True), without("formats")).model, taking(False)) > 100
 
 
 @pytest.mark.parametrize("off", ["subgraph_qdq", "compute_qdq"])

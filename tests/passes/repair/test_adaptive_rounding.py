@@ -65,7 +65,7 @@ def test_an_input_that_is_always_zero_leaves_the_nearest_codes():
 
 
 def test_a_transposed_convolution_is_declined():
-    proto = layer("ConvTranspose", "1,4,4,4", w=(4, 4, 2, 2))
+    proto = layer("ConvTranspose", "1,4,4", w=(4, 4, 2))
     assert (
         "only a plain"
         in declined(quantize(proto, feeds(proto), ADAPTIVE), "adaptive_rounding")["y"]

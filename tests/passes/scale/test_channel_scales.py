@@ -20,7 +20,7 @@ def quantized(node, x, y, w, recipe=UNGUARDED):
     "layer",
     [
         ("Conv", "1,2,4,4", "1,3,4,4", WEIGHT[..., None, None]),
-        ("ConvTranspose", "1,2,4,4", "1,3,4,4", WEIGHT.T[..., None, None]),
+        ("ConvTranspose", "1,2,4", "1,3,4", WEIGHT.T[..., None]),
         ("Gemm <transB = 1>", "4,2", "4,3", WEIGHT),
         ("Gemm", "4,2", "4,3", WEIGHT.T),
         ("MatMul", "1,4,2", "1,4,3", WEIGHT.T),
