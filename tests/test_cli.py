@@ -160,7 +160,6 @@ def test_passes_lists_each_with_its_state_for_the_target(workbench):
         ("quantize model.onnx --format w8a8 -o out.onnx", "needs calibration samples"),
         ("quantize model.onnx --format w5 -o out.onnx", "w8a8-token"),
         ("quantize model.onnx --custom-ops missing.so -o out.onnx", "missing.so"),
-        ("quantize model.onnx --min-sqnr 20 -o out.onnx", "no data"),
         ("quantize model.onnx --calibration missing.npz -o out.onnx", "missing.npz"),
         ("quantize model.onnx --calibration model.onnx -o out.onnx", "model.onnx"),
         (f"quantize {INPUTS} -o model.onnx", "one of the inputs"),
@@ -305,3 +304,19 @@ def test_texts_with_a_tokenizer_and_a_metric(workbench):
     accuracy = workbench(f"quantize encoder.onnx {data} -o out.onnx --json").json["accuracy"]
     assert (accuracy["metric"], accuracy["samples"]) == ("cosine", 12)
     assert 0.999 < accuracy["quantized"] < 1
+
+
+def test_with_no_data_it_writes_a_file_and_claims_nothing(workbench):
+    said = workbench("quantize model.onnx -o out.onnx --json").json
+    assert (said["verdict"]["status"], said["accuracy"]) == ("unknown", None)
+    assert said["formats"] == {"w8": 3}
+    assert sqnr(NETWORK, onnx.load("out.onnx"), feeds(NETWORK)) > 35
+
+
+def test_with_no_data_no_gate_is_passed(workbench):
+    assert workbench("quantize model.onnx --min-sqnr 20 -o out.onnx").status == 1
+    assert not Path("out.onnx").exists()
+
+
+def test_a_format_is_chosen_for_every_layer(workbench):
+    assert "formats  3 w8a16" in workbench(f"quantize {INPUTS} --format w8a16 -o out.onnx").out

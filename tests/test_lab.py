@@ -61,11 +61,10 @@ def test_a_models_notebook_opens_its_pictures_from_anywhere(classifier, monkeypa
     assert bench.calibration[0]["x"][0, :, 0, 0].tolist() == [2, -2, -2]
 
 
-def test_a_notebook_without_data_says_what_the_model_takes(classifier, monkeypatch, capsys):
+def test_a_notebook_without_data_says_what_the_model_takes(classifier, monkeypatch):
     notebook = notebook_of(monkeypatch, classifier)
     assert "It takes 'x': float32, [1, 3, 8, 8]" in notebook.read_text("utf-8")
-    assert run_cells(notebook, monkeypatch)["bench"] is None
-    assert "Set calibration" in capsys.readouterr().out
+    assert set(run_cells(notebook, monkeypatch)["bench"].run().formats.format) == {"w8"}
 
 
 def test_a_models_notebook_keeps_its_edits(classifier, monkeypatch):

@@ -32,7 +32,7 @@ def test_nothing_is_measured_but_the_kernels_are_known():
     result = wb.quantize(NETWORK)
     assert (result.verdict.status, result.verdict.speed) == ("unknown", None)
     for figure in ("accuracy", "latency", "layers"):
-        with pytest.raises(wb.WorkbenchError, match="no data"):
+        with pytest.raises(wb.WorkbenchError, match="needs data"):
             getattr(result, figure)
     assert list(result.kernels.query("integer").node) == ["wide"]
     assert result.kernels.ms.isna().all()

@@ -164,3 +164,29 @@ def test_subgraphs_open_and_close_and_only_changes_can_be_shown(notebook):
     view.get_by_label("Changed only").check()
     expect(view.locator("[data-node='y/body/again']")).to_have_count(0)
     expect(inner).to_have_count(1)
+
+
+def test_a_format_is_chosen_in_the_inspector_and_drawn_in_scales(notebook):
+    notebook.open(notebook.bench("dense()"))
+    view = notebook.show(0)
+    view.get_by_label("Find a node").fill("up")
+    view.get_by_label("Find a node").press("Enter")
+    view.get_by_label("Format", exact=True).select_option("w4")
+    expect(view.locator("[data-side=after] [data-node=up]")).to_contain_text("w4/32")
+    expect(view.locator(".wb-inspector")).to_contain_text("rounds its input to 8 bits")
+    scales = open_tab(view, "Scales")
+    expect(scales.locator("[data-chart=blocks] path.wb-area").last).to_be_visible()
+
+    view.get_by_label("Format", exact=True).select_option("w8a8-token")
+    scales.locator("[data-chart=tokens] .wb-target").click()
+    expect(scales.locator("[data-chart='token steps'] path.wb-area")).to_be_visible()
+    expect(view.locator(".wb-inspector")).to_contain_text("steps seen")
+
+
+def test_a_model_with_no_data_has_a_view_and_an_unknown_verdict(notebook):
+    notebook.open(notebook.cell("wb.Workbench(dense())"))
+    view = notebook.show(0)
+    expect(view.locator("[data-role=verdict]")).to_contain_text("unknown")
+    expect(view.locator("[data-figure=coverage]")).to_contain_text("2 of 2")
+    expect(view.locator("[data-side=after] [data-node=up]")).to_contain_text("w8a8-token")
+    expect(open_tab(view, "Scales")).to_contain_text("a step for each token at run time")

@@ -211,3 +211,19 @@ def test_metadata_survives(dense):
     dense.doc_string = "A classifier."
     again = to_proto(loaded(dense))
     assert (again.metadata_props, again.doc_string) == (dense.metadata_props, dense.doc_string)
+
+
+@pytest.mark.parametrize("length", range(4))
+def test_what_raising_the_opset_adds_inside_a_subgraph_shadows_nothing_outside(length):
+    """Each ReduceMax gains a constant, which the converter names by counting its graph's values."""
+    padding = " ".join(f"n{n + 1} = Neg (n{n})" for n in range(length))
+    proto = model(
+        f"""(float[2,4] x) => (float[2,1] y) {{
+            top = ReduceMax <axes = [1]> (x)
+            y = If (yes) <
+                then_branch = a () => (float[2,1] first) {{
+                    n0 = Add (x, top)  {padding}  first = ReduceMax <axes = [1]> (n{length}) }},
+                else_branch = b () => (float[2,1] second) {{ second = Neg (top) }}> }}""",
+        yes=True,
+    )
+    assert sqnr(proto, to_proto(loaded(proto)), feeds(proto, 2)) > 100

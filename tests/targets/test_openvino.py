@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -176,3 +177,47 @@ def test_a_hard_swish_that_is_written_out_still_runs_inside_its_conv():
     result = wb.quantize(proto, feeds(proto), RECIPE)
     assert result.model.opset_import[0].version == 13
     assert result.kernels.query("node != ''").kernel.tolist() == ["Convolution"] * 2
+
+
+WRONG_AS_WRITTEN = {
+    "a chain of fixed matrices": ("8,32", "a = MatMul(x, m)  r = Relu(a)  y = MatMul(r, m2)"),
+    "a pool that counts its padding": (
+        "1,32,4,4",
+        "c = Conv(x, w)  p = AveragePool<kernel_shape=[3,3], pads=[1,1,1,1], count_include_pad=1>"
+        "(c)  y = Conv(p, w)",
+    ),
+    "moves after a DepthToSpace": (
+        "1,32,2,2",
+        "c = Conv(x, wide)  d = DepthToSpace<blocksize=2>(c)  t = Transpose<perm=[0,2,3,1]>(d)"
+        "  y = MatMul(t, m)",
+    ),
+}
+
+
+@needs_openvino
+@pytest.mark.parametrize("case", WRONG_AS_WRITTEN)
+def test_what_it_would_compute_wrongly_is_written_in_another_way(case):
+    shape, body = WRONG_AS_WRITTEN[case]
+    y = ",".join("?" * len(shape.split(",")))
+    weights = {"m": (32, 32), "m2": (32, 32), "w": (32, 32, 1, 1), "wide": (128, 32, 1, 1)}
+    proto = model(f"(float[{shape}] x) => (float[{y}] y) {{ {body} }}", **weights)
+    assert quantized(proto, RECIPE.disable("elementwise_qdq")).accuracy.worst_sqnr > 28
+
+
+@needs_openvino
+@pytest.mark.parametrize(
+    ("name", "integer", "reason"),
+    [
+        ("w8a8-token", True, "^$"),
+        ("w8", False, "^only its weight is quantized$"),
+        ("w4", False, "rounds its input to 8 bits"),
+    ],
+)
+def test_kernels_say_what_each_format_runs_as(name, integer, reason):
+    body = "a = MatMul(x, m)  y = Add(a, b)"
+    proto = model(f"(float[1,T,128] x) => (float[1,T,128] y) {{ {body} }}", m=(128, 128), b=(128,))
+    row = (
+        quantized(proto, RECIPE.enable("formats", default=name)).kernels.set_index("node").loc["a"]
+    )
+    assert (row.kernel, row.integer) == ("FullyConnected", integer)
+    assert re.search(reason, row.reason)

@@ -89,7 +89,7 @@ def test_a_budget_that_only_the_search_half_keeps_is_not_kept(clock, network):
     result = bench.tune(min_sqnr=15)
 
     assert result.search.trials.sqnr.max() > 15
-    assert result.scales.empty
+    assert set(result.formats.format) == {"w8"}
     assert "did not pass on the samples kept for a check" in result.conclusion
 
 
@@ -130,7 +130,7 @@ def test_with_calibration_data_alone_it_checks_on_samples_that_set_no_range(cloc
         data[unseen]["x"] *= 4
     bench = wb.Workbench(layer, data)
     assert bench.run().accuracy.sqnr_interval[0] > 25
-    assert bench.tune(min_sqnr=25).scales.empty
+    assert list(bench.tune(min_sqnr=25).formats.format) == ["w8"]
 
 
 def test_with_calibration_data_alone_it_prefers_decibels_to_spare(clock, network):
@@ -153,12 +153,41 @@ def test_a_drop_is_no_budget_for_a_model_at_chance(clock, network):
         bench.tune(max_drop=0.1)
 
 
-@pytest.mark.parametrize(("overhead", "budget"), [(0, 90), (1000, 5)])
-def test_it_returns_float_and_says_so_if_nothing_is_both_good_and_fast(
-    clock, bench, network, overhead, budget
-):
-    clock["overhead"] = overhead
-    result = bench.tune(min_sqnr=budget)
+def test_where_integers_are_slower_it_quantizes_the_weights_alone(clock, bench, network):
+    clock["overhead"] = 1000
+    result = bench.tune(min_sqnr=15)
+    assert set(result.formats.format) == {"w8"}
+    assert result.size < 0.3 * result.float_size
+    assert sqnr(network, result.model, feeds(network)) > 15
+    assert "quantizes the weights alone" in result.conclusion
+
+
+def test_where_some_weights_are_too_coarse_it_keeps_those_float(clock, bench, network):
+    clock["overhead"] = 1000
+    result = bench.tune(min_sqnr=42)
+    assert result.formats.format[2] == "float"
+    assert "w8" in set(result.formats.format)
+    assert sqnr(network, result.model, feeds(network)) > 42
+
+
+def test_a_layer_whose_input_is_too_coarse_keeps_its_small_weight(clock):
+    """`c` reads small values on a large offset, which no range serves."""
+    proto = model(
+        f"""(float[1, {SIZE}] x) => (float[1, {SIZE}] y) {{
+            a = MatMul(x, w1)   b = MatMul(a, w2)   sum = Add(b, offset)
+            c = MatMul(sum, w3)   y = Sub(c, shift) }}""",
+        w1=(SIZE, SIZE),
+        w2=(SIZE, SIZE),
+        w3=np.eye(SIZE),
+        offset=200.0,
+        shift=200.0,
+    )
+    result = wb.Workbench(proto, feeds(proto, 128), feeds(proto, 40, seed=2)).tune(min_sqnr=25)
+    assert list(result.formats.format[::2]) == ["w8a8", "w8"]
+
+
+def test_it_returns_float_and_says_so_if_nothing_keeps_the_budget(clock, bench, network):
+    result = bench.tune(min_sqnr=90)
     assert sqnr(network, result.model, feeds(network)) > 100
     assert "returns the prepared float model" in result.warnings[-1]
 
@@ -189,7 +218,7 @@ def test_it_starts_from_scratch_on_another_tools_file(clock, bench, network):
 def test_on_the_real_clock_it_keeps_the_budget_and_is_never_slower(bench):
     result = bench.tune(min_sqnr=28)
     assert result.accuracy.worst_sqnr >= 28
-    assert result.scales.empty or not result.latency.slower
+    assert not result.kernels.integer.any() or not result.latency.slower
 
 
 @pytest.mark.parametrize(

@@ -32,6 +32,18 @@ def residual():
     )
 
 
+def dense():
+    return model(
+        """(float[1, 4, 128] x) => (float[1, 4, 128] y) {
+            up = MatMul(x, w)
+            bent = Relu(up)
+            y = MatMul(bent, v)
+        }""",
+        w=(128, 256),
+        v=(256, 128),
+    )
+
+
 def looping():
     """A Loop whose body holds an If, each of whose branches multiplies a captured tensor."""
     return model(

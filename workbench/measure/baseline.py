@@ -95,7 +95,7 @@ class Baseline:
     @property
     def samples(self) -> Samples:
         if self.evaluation is None:
-            raise WorkbenchError("There is no data to measure on. Pass some samples.")
+            raise WorkbenchError("Measuring needs data. Pass calibration or evaluation samples.")
         return self.evaluation
 
     def writable(self, path: StrPath) -> Path:

@@ -6,7 +6,7 @@ from tests.models import declined, feeds, model, run
 from tests.passes.place.placing import quantize, without
 from tests.passes.repair.layers import layer
 
-UNGUARDED = without("saturation_guard", "activation_ranges")
+UNGUARDED = without("saturation_guard", "activation_ranges", "subpixel_conv")
 
 
 def rounded_down(*shape):

@@ -273,7 +273,10 @@ function details(kernel, node, quantizer, values) {
     h("b.clip", { title: tensor }, h("bdi", tensor)),
     facts(
       quantizer.perToken
-        ? [["range", "each token's own"], step && ["steps seen", step.map(number).join(" to ")]]
+        ? [
+            ["range", "each token's own"],
+            step && ["steps seen", `${number(step[0])} to ${number(step[1])}`],
+          ]
         : storedFacts(kernel, node, quantizer),
     ),
     answer(values, "Reading its values…", plots),
