@@ -8,6 +8,7 @@ from workbench.calibration.statistics import CalibrationData, Statistics
 from workbench.graph.graph import Graph
 from workbench.memo import Memo
 from workbench.passes.base import BasePass, Pass, PreparePass
+from workbench.passes.place.formats import Formats
 from workbench.plan.draft import Draft
 from workbench.plan.kernels import KernelTable
 from workbench.plan.numbers import Numbers
@@ -54,8 +55,12 @@ class Pipeline:
         plan, records = Plan(self.graph, table), list[PassRecord]()
         if not (preparing := sum(isinstance(each, PreparePass) for each in passes)):
             self._check(records)
+        defaults = {each.default for each in passes if isinstance(each, Formats)}
+        integers = self.data.feeds is not None and defaults <= {"auto", "w8a8"}
         for count, each in enumerate(track(passes, "Running passes"), 1):
-            if isinstance(each, PreparePass):
+            if isinstance(each, PreparePass) and each.for_integers and not integers:
+                record = _skipped(each, plan, "it only pays where layers are w8a8")
+            elif isinstance(each, PreparePass):
                 key = each, plan.graph, tuple(plan.quantizers.items()), table
                 record = self._prepared(key, partial(self._prepare, each, plan))
             else:
@@ -92,10 +97,14 @@ class Pipeline:
     def _edit(self, by: Pass, plan: Plan) -> PassRecord:
         statistics = self.statistics(plan.graph)
         if by.needs_data and not statistics.available:
-            return PassRecord(by, plan, plan, [Change("", "declined", "there is no data")], [])
+            return _skipped(by, plan, "there is no data")
         draft = Draft(plan, statistics, by.name, self.graph.quantized and not statistics.available)
         by.apply(draft, statistics)
         return _verified(by, plan, draft)
+
+
+def _skipped(by: BasePass, plan: Plan, reason: str) -> PassRecord:
+    return PassRecord(by, plan, plan, [Change("", "declined", reason)], [])
 
 
 def _verified(by: BasePass, before: Plan, edits: Draft | Rewrite) -> PassRecord:

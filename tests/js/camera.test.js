@@ -1,6 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { Camera } from "#static/graph/camera.js";
+import { NODE } from "#static/graph/layout.js";
 
 /** Within its margins of 20, the pane is 400 by 200. */
 function cameraOn(width, height, view = {}) {
@@ -26,7 +27,7 @@ test("a drag moves the drawing by as many pixels at any scale", () => {
 test("it stops a margin past the end, and sideways on the outermost node", () => {
   const camera = cameraOn(2000, 2000, { x: -9999, y: 9999 });
   assert.equal(camera.sight().bottom, 2020);
-  assert.equal(camera.view.value.x, 56);
+  assert.equal(camera.view.value.x, NODE.width / 2);
   assert.equal(camera.panBy(0, 80), false);
 });
 

@@ -22,6 +22,10 @@ class Int4(Integer):
         return helper.tensor_dtype_to_np_dtype(TensorProto.INT4)
 
     @property
+    def name(self) -> str:
+        return "i4"
+
+    @property
     def usable(self) -> tuple[int, int]:
         return self.limits
 

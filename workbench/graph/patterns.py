@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from workbench.graph.graph import Array, Graph, Node
+from workbench.graph.graph import Array, Edge, Graph, Node
 from workbench.graph.operators import CLAMPS, ELEMENTWISE, MOVES, POOLS, WEIGHTED
 
 #: How many tensors to walk back through when looking for the start of a skip connection.
@@ -82,6 +82,18 @@ def split_constant(graph: Graph, node: Node) -> tuple[int, Array] | None:
     if sorted(constant) != [False, True]:
         return None
     return constant.index(False), graph.constants[node.inputs[constant.index(True)]]
+
+
+def added_constant(graph: Graph, node: Node) -> Edge | None:
+    """Return the constant that a node first adds to its input: an Add's, or a fused bias."""
+    if node.op == "Add":
+        operand = split_constant(graph, node)
+        return node.edge(1 - operand[0]) if operand else None
+    index = _FUSED_BIASES.get(node.op.removeprefix("com.microsoft::"), 0)
+    return node.edge(index) if index and node.input(index) in graph.constants else None
+
+
+_FUSED_BIASES = {"BiasGelu": 1, "FastGelu": 1, "SkipLayerNormalization": 4}
 
 
 def channel_vector(constant: Array, rank: int, axis: int, channels: int) -> Array | None:

@@ -63,6 +63,8 @@ class PreparePass(BasePass):
     """A pass that rewrites the float graph into one that computes the same function."""
 
     stage: ClassVar[Stage] = "prepare"
+    #: Whether its graph is slower in float, so that it is skipped unless layers are to be `w8a8`.
+    for_integers: ClassVar[bool] = False
 
     def apply(self, plan: Rewrite) -> None:
         raise NotImplementedError

@@ -13,6 +13,7 @@ from workbench.formats.integer import INT32
 from workbench.graph.derivation import Origin, changed
 from workbench.graph.graph import Array, Edge, Node
 from workbench.graph.layer import Layer
+from workbench.graph.patterns import added_constant
 from workbench.memo import Memo, cached_property
 from workbench.plan.adjustment import PerChannel
 from workbench.plan.plan import Plan
@@ -113,7 +114,7 @@ class Numbers:
         if edge.reader not in self.plan.adjustments:
             return _Change(edge.tensor)
         node, adjustment = self.plan.graph.by_name[edge.reader], self.plan.adjustments[edge.reader]
-        if node.op == "Add" and (shift := adjustment.shift):
+        if (shift := adjustment.shift) and edge == added_constant(self.plan.graph, node):
             return _Change((edge.tensor, shift), "Add", lambda: [shift.values])
         if (layer := Layer.of(self.plan.graph, node)) and edge == layer.weight_edge:
             inputs, outputs = self.plan.expected_factor(layer.data_edge), adjustment.output_factor

@@ -8,7 +8,7 @@ from workbench.formats.format import Format
 from workbench.formats.grid import Grid
 from workbench.graph.graph import Edge, Graph
 from workbench.graph.layer import Layer
-from workbench.graph.patterns import split_constant
+from workbench.graph.patterns import added_constant
 from workbench.plan.adjustment import Adjustment, Codes, PerChannel
 from workbench.plan.form import Form
 from workbench.plan.plan import Plan
@@ -107,7 +107,7 @@ def _adjustment_fault(plan: Plan, name: str, changes: Adjustment) -> str | None:
         return "Expected pairs of an index and a PerChannel as its input_factors."
     if changes.output_factor is not None and not factors and not (layer and layer.regular):
         return "With no weight to absorb an output_factor, it can only carry one from its inputs."
-    has_bias = layer.regular if layer else node.op == "Add" and split_constant(graph, node)
+    has_bias = layer.regular if layer else added_constant(graph, node)
     if changes.shift is not None and not has_bias:
         return "It has no bias to shift."
     if changes.codes is not None and not _fit(changes.codes, layer):

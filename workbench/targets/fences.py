@@ -26,6 +26,11 @@ def fence_before(build: Builder, node: Node) -> None:
     build.append(replace(node, inputs=(fence, *node.inputs[1:])))
 
 
+def fence_around(build: Builder, node: Node) -> None:
+    fence_before(build, node)
+    fence_after(build, build.nodes.pop())
+
+
 def _would_fuse(plan: Plan, node: Node) -> bool:
     """A runtime fuses whatever it has a kernel for between a DQ and a Q."""
     kernel = None if plan.is_quantized(node) or node.op in MOVES else plan.kernel(node)

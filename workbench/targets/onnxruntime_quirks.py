@@ -10,9 +10,16 @@ from workbench.graph.operators import CLAMPS
 from workbench.io.downgrade import may_expand
 from workbench.lowering.lowered import Lowered
 from workbench.lowering.unpacked import UNPACKED
+from workbench.plan.form import BLOCKS
 from workbench.plan.plan import Plan
 from workbench.targets.exact_products import exact_products
-from workbench.targets.fences import fence_after, fence_before, float_fences, is_between_our_pairs
+from workbench.targets.fences import (
+    fence_after,
+    fence_around,
+    fence_before,
+    float_fences,
+    is_between_our_pairs,
+)
 
 
 def legalized(lowered: Lowered, plan: Plan) -> Lowered:
@@ -25,6 +32,8 @@ def legalized(lowered: Lowered, plan: Plan) -> Lowered:
             edits[node.name] = fence_before
         elif _would_be_quantized(plan, node, unpacked):
             edits[node.name] = fence_after
+        elif _would_miss_its_kernel(plan, node):
+            edits[node.name] = fence_around if plan.pairs_before(node) else fence_after
     return lowered.edited(edits | float_fences(plan))
 
 
@@ -64,6 +73,19 @@ def _would_fuse_badly(plan: Plan, node: Node) -> bool:
         return False
     before = plan.graph.producer(node.inputs[0])
     return node.edge(0) in plan.quantizers or bool(before and before.op == "Cast")
+
+
+def _would_miss_its_kernel(plan: Plan, node: Node) -> bool:
+    """The kernel for blocks takes no product beside a pair, where another may and then fails.
+
+    Nor does it take a Gemm that has merged with its activation, as a MatMul and its bias can be.
+    """
+    if plan.forms.get(node.name) is not BLOCKS:
+        return False
+    shape = plan.graph.shape(node.output) or (None,)
+    gemm = len(shape) == 2 or all(isinstance(size, int) for size in shape)
+    merges = gemm and plan.graph.sole_reader(node.output)
+    return bool(merges or plan.pairs_before(node) or plan.pairs_after(node))
 
 
 def _would_be_quantized(plan: Plan, node: Node, unpacked: Container[str]) -> bool:

@@ -96,6 +96,35 @@ def test_a_layer_between_integer_ones_still_computes_in_float(recipe):
     assert [ran[name] for name in "acy"] == ["QLinearConv", "Conv", "QLinearConv"]
 
 
+@pytest.mark.parametrize(
+    ("name", "block", "kernel"),
+    [
+        ("w4", 0, "MatMulNBits"),
+        ("w8", 16, "MatMulNBits"),
+        ("w8a8-token", 0, "MatMulIntegerToFloat"),
+        ("w8", 0, "MatMul"),
+    ],
+)
+@pytest.mark.parametrize("rows", ["N", "4"])
+def test_a_product_between_pairs_has_the_kernel_of_its_format(name, block, kernel, rows):
+    chain = "a = Conv (x, w)  m = MatMul (a, v)  r = Relu (m)  y = Conv (r, w)"
+    shape = f"float[{rows},8,32]"
+    proto = model(f"({shape} x) => ({shape} y) {{ {chain} }}", w=(8, 8, 1), v=(32, 32))
+    result = wb.quantize(proto, data := feeds(proto), having(block=block, nodes={"m": name}))
+    assert [kernels(result)[node] for node in "amy"] == ["QLinearConv", kernel, "QLinearConv"]
+    assert sqnr(proto, result.model, data) > 18
+
+
+@pytest.mark.parametrize(
+    ("name", "kernel"), [("w4", "MatMulNBits"), ("w8a8-token", "Integer|QGemm")]
+)
+@pytest.mark.parametrize("shape", ["4,128", "N,128", "2,4,128"])
+def test_a_bias_and_a_relu_do_not_spoil_that(name, kernel, shape):
+    body = "m = MatMul (x, w)  s = Add (m, b)  r = Relu (s)  y = Neg (r)"
+    proto = model(f"(float[{shape}] x) => (float[{shape}] y) {{ {body} }}", w=(128, 128), b=(128,))
+    assert wb.quantize(proto, None, having(name)).kernels.kernel.str.contains(kernel).any()
+
+
 def test_the_runtime_does_not_quantize_a_float_gemm_between_pairs():
     proto = model(
         """(float[N,32,1,1] x) => (float[N,32] y) {

@@ -72,3 +72,14 @@ def test_it_allows_for_a_smoothed_input():
 def test_a_matmul_is_given_no_bias_that_it_lacks():
     proto = layer("MatMul", "1,4,16", w=(16, 4))
     assert "would cost time" in declined(quantize(proto, feeds(proto)), "bias_correction")["y"]
+
+
+def test_a_bias_inside_a_fused_operator_is_corrected():
+    body = "h = MatMul (x, w)  y = com.microsoft.BiasGelu (h, b)"
+    proto = model(
+        f"(float[1,9,16] x) => (float[1,9,4] y) {{ {body} }}", w=rounded_down(4, 16).T, b=[9.0] * 4
+    )
+    proto.opset_import.add(domain="com.microsoft", version=1)
+    on, off = mean_errors(proto, around_two(proto))
+    assert off < -0.05
+    assert abs(on) < abs(off) / 20

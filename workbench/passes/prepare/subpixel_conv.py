@@ -18,8 +18,11 @@ class SubpixelConv(PreparePass):
     """Write a ConvTranspose as a Conv and a DepthToSpace, for which there are integer kernels.
 
     With stride `s` and a kernel of `m × s`, each of the `s²` places in a block of the output is a
-    Conv with a kernel of `m`. The weights are the same ones, in another order.
+    Conv with a kernel of `m`. The weights are the same ones, in another order. In float that is
+    slower, so it is skipped with no data, or where the default of `formats` is not `w8a8`.
     """
+
+    for_integers = True
 
     def apply(self, plan: Rewrite) -> None:
         weights: dict[object, str] = {}

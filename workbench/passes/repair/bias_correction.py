@@ -7,7 +7,7 @@ import numpy as np
 from workbench.calibration.statistics import Statistics
 from workbench.graph.graph import Array, Node
 from workbench.graph.layer import Layer
-from workbench.graph.patterns import split_constant
+from workbench.graph.patterns import added_constant
 from workbench.passes.base import Pass
 from workbench.plan.adjustment import PerChannel
 from workbench.plan.draft import Draft
@@ -42,15 +42,15 @@ class BiasCorrection(Pass):
 
 
 def _bias_holder(plan: Draft, layer: Layer) -> Node | None:
-    """Return the layer itself or, for a MatMul, the Add of its bias."""
+    """Return the layer itself or, for a MatMul, the node that adds its bias."""
     if not layer.regular or layer.node.op != "MatMul":
         return layer.node if layer.regular else None
-    add = plan.graph.sole_reader(layer.node.output)
-    operand = split_constant(plan.graph, add) if add and add.op == "Add" else None
-    if add is None or operand is None or operand[1].shape[-1:] != (layer.outputs,):
+    graph, add = plan.graph, plan.graph.sole_reader(layer.node.output)
+    bias = added_constant(graph, add) if add else None
+    if add is None or bias is None or graph.constants[bias.tensor].shape[-1:] != (layer.outputs,):
         return None
-    pair = plan.quantizer(add.edge(1 - operand[0]))
-    return None if pair and pair.pinned else add
+    pair, first = plan.quantizer(bias), add.op == "Add" or add.inputs[0] == layer.node.output
+    return add if first and not (pair and pair.pinned) else None
 
 
 def _mean_error(plan: Draft, layer: Layer, mean: Array) -> Array:

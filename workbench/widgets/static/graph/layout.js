@@ -4,8 +4,8 @@
 /** @import { Scope } from "../core/topics.js" */
 /** @import { Layout, Outline, OutlineEdge, OutlineNode, Placed, Point, Size } from "./types.js" */
 
-export const NODE = { width: 112, height: 36 };
-export const PORT = { width: 112, height: 22 };
+export const NODE = { width: 126, height: 36 };
+export const PORT = { width: 126, height: 22 };
 export const BADGE = { width: 26, height: 14 };
 export const PAIR = { width: 100, height: 50 };
 

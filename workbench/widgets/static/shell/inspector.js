@@ -133,8 +133,8 @@ function formatMenu(kernel, node, { name, own, choices }) {
  */
 function ran(node, rows) {
   const own = rows.filter((row) => row.node === node.name);
-  /** @param {KernelRow} row */
-  const line = ({ kernel, integer, ms, reason }) => [
+  /** @type {(row: KernelRow, index: number) => Child} A reason that several share is given once. */
+  const line = ({ kernel, integer, ms, reason }, index) => [
     h(
       "div.line",
       h(
@@ -149,7 +149,7 @@ function ran(node, rows) {
       ),
       h("span", duration(ms)),
     ),
-    reason && h("p.faint", reason),
+    reason && reason !== own[index + 1]?.reason && h("p.faint", reason),
   ];
   return [
     h("h4", "What really ran"),
