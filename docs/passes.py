@@ -25,7 +25,7 @@ bench.run(recipe).steps["activation_ranges"].changes  # what it did or declined 
 
 STAGES = {
     "prepare": "These rewrite the float graph. A switch that changes it means calibrating again.",
-    "place": "These decide which operators run in integers, and put the pairs that those need.",
+    "place": "These decide each layer's format, and put the pairs that integer kernels need.",
     "scale": "These decide the steps and zero points.",
     "repair": "These mend what rounding the weights does.",
 }

@@ -4,8 +4,9 @@
     python -m tests.benchmarks.compare [CASE ...]
 
 Parts: `quality` judges each tool's file, `cost` times it from file to file, `flips` times the first
-flip of each pass, and `methods` adds the workbench with every range method. ONNX Runtime's
-percentile keeps every activation and can take tens of GiB, so it runs only if it is named.
+flip of each pass, `methods` adds the workbench with every range method, and `no-data` with no
+samples. ONNX Runtime's percentile keeps every activation and can take tens of GiB, so it runs only
+if it is named.
 """
 
 import argparse
@@ -19,9 +20,9 @@ from statistics import median
 
 from tests.benchmarks import cases, quality
 from tests.benchmarks.tables import machine, show, with_interval
-from tests.benchmarks.tools import METHODS, PEERS
+from tests.benchmarks.tools import METHODS, PEERS, WITHOUT_DATA
 
-PARTS = ("quality", "cost", "flips", "methods")
+PARTS = ("quality", "cost", "flips", "methods", "no-data")
 
 
 def parse():
@@ -52,7 +53,7 @@ def chosen_tools(options):
         tools += [f"ours-{method}" for method in METHODS]
     elif "ort-7bit-percentile" in options.peers:
         tools.append("ours-percentile")
-    return tools + options.peers
+    return tools + list(WITHOUT_DATA) * ("no-data" in parts) + options.peers
 
 
 def run_tools(folder, scratch, options):

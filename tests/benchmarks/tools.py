@@ -18,6 +18,7 @@ from types import SimpleNamespace
 from tests.benchmarks import cases
 
 METHODS = ("minmax", "average", "percentile", "entropy", "mse")
+WITHOUT_DATA = {"no-data": "auto", "no-data-w8": "w8", "no-data-float": "float"}
 
 
 def float_pass(job):
@@ -36,8 +37,18 @@ def ours(job, **ranges):
     wb.quantize(job.model, job.feeds, recipe).save(job.output)
 
 
+def without_data(job, default):
+    import workbench as wb
+
+    recipe = wb.Recipe(job.target).enable("formats", default=default)
+    wb.quantize(job.model, None, recipe).save(job.output)
+
+
 def flips(job):
-    """Switch each default place and scale pass off once, and time those that change the model."""
+    """Switch each default place and scale pass off once, and time those that change the model.
+
+    A change of the middle layer's format counts as the flip of `formats`.
+    """
     import workbench as wb
 
     def content(model):
@@ -48,8 +59,12 @@ def flips(job):
     first, times = content(bench.run().model), {}
     for each in recipe.passes:
         if each.stage in ("place", "scale") and recipe.is_enabled(each.name):
+            flipped = recipe.disable(each.name)
+            if each.name == "formats":
+                layers = list(bench.run().formats.node)
+                flipped = recipe.enable(each.name, nodes={layers[len(layers) // 2]: "w8"})
             start = time.perf_counter()
-            model = bench.run(recipe.disable(each.name)).model
+            model = bench.run(flipped).model
             seconds = time.perf_counter() - start
             if content(model) != first:
                 times[each.name] = seconds
@@ -104,6 +119,7 @@ def nncf(job, transformer=False):
 
 
 OURS = {"ours": ours, "flips": flips} | {f"ours-{m}": partial(ours, method=m) for m in METHODS}
+OURS |= {tool: partial(without_data, default=name) for tool, name in WITHOUT_DATA.items()}
 PEERS = {
     "ort-default": partial(ort_static, seven_bits=False),
     "ort-7bit": ort_static,
