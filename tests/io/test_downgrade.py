@@ -168,11 +168,12 @@ numpy.save(sys.argv[3], session.run(None, dict(numpy.load(sys.argv[2])))[0])
     [ENCODER, in_float16(ENCODER), *map(between_convs, ACTIVATIONS.values())],
     ids=["encoder", "float16", *ACTIVATIONS],
 )
-def test_it_runs_on_onnx_runtime_1_17(proto, tmp_path):
+@pytest.mark.parametrize("name", ["auto", "w8a8-token"])
+def test_it_runs_on_onnx_runtime_1_17(proto, name, tmp_path):
     data, files = feeds(proto), [tmp_path / name for name in ("model.onnx", "x.npz", "y.npy")]
     dtype = onnx.helper.tensor_dtype_to_np_dtype(proto.graph.input[0].type.tensor_type.elem_type)
     data = [{"x": feed["x"].astype(dtype)} for feed in data]
-    wb.quantize(proto, data).save(files[0])
+    wb.quantize(proto, data, wb.Recipe().enable("formats", default=name)).save(files[0])
     np.savez(files[1], **data[0])
     subprocess.run([os.environ["WORKBENCH_OLD_RUNTIME"], "-c", RUN, *files], check=True)
     expected = run(proto, data[:1])

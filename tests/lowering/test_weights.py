@@ -65,12 +65,23 @@ def test_they_can_have_four_bits_with_a_short_last_block(proto):
         assert sqnr(proto, result.model, feeds(proto, 4)) > 15
 
 
+@pytest.mark.parametrize("name", ["w8", "w4"])
+def test_a_model_that_cannot_reach_opset_21_has_blocks_all_the_same(name):
+    body = "n = GroupNormalization <num_groups = 2> (x, g, g)  y = MatMul (n, w)"
+    proto = model(f"(float[1,4,64] x) => (float[1,4,8] y) {{ {body} }}", 18, g=(2,), w=(64, 8))
+    result = wb.quantize(proto, None, wb.Recipe().enable("formats", default=name, block=16))
+    assert (list(result.formats.format), result.model.opset_import[0].version) == (["w8"], 18)
+    assert sqnr(proto, result.model, feeds(proto, 4)) > 40
+
+
 def test_each_direction_has_steps_of_its_own():
     steps = wb.quantize(MODELS["gru, both ways"]).scales.query("tensor == 'w'").step.to_numpy()
     assert steps[:192].min() > 20 * steps[192:].max()
 
 
-@pytest.mark.parametrize("name", ["adaptive_rounding", "bias_correction", "saturation_guard"])
-def test_the_repair_passes_decline_them(name):
+@pytest.mark.parametrize(
+    "name", ["smooth", "adaptive_rounding", "bias_correction", "saturation_guard"]
+)
+def test_the_passes_that_help_layers_decline_them(name):
     result = wb.quantize(MODELS["lstm"], feeds(MODELS["lstm"], 2), wb.Recipe().enable(name))
     assert "LSTM is not one product" in declined(result, name)["y"]

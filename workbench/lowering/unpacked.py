@@ -44,7 +44,8 @@ def weights_only(plan: PlanView, node: Node) -> Form:
     block, tensor = weight.format.block, layer.weight_edge.tensor
     if block not in BLOCK_SIZES or weight.axis != 0 or len(plan.graph.edges(tensor)) > 1:
         return UNPACKED
-    return BLOCKS if plan.table.ragged_blocks or layer.inputs % block == 0 else UNPACKED
+    whole = plan.table.ragged_blocks or layer.inputs % block == 0
+    return BLOCKS if whole and weight.format.opset <= plan.graph.opset else UNPACKED
 
 
 def _unpacked(emitter: Emitter, edge: Edge) -> str:

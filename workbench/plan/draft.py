@@ -64,7 +64,12 @@ class Draft(PlanView):
                     self.decline(node, PINNED)
                 else:
                     yield layer
-            elif not layer and self.is_quantized(node) and not self.is_static(node):
+        self.decline_others()
+
+    def decline_others(self) -> None:
+        """Decline the nodes, such as an LSTM, that have quantized weights but are no `Layer`."""
+        for name, form in self.forms.items():
+            if not form.static and not Layer.of(self.graph, node := self.graph.by_name[name]):
                 self.decline(
                     node, f"{node.op} is not one product with a weight, as this pass needs"
                 )

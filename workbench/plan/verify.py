@@ -1,6 +1,7 @@
 """Checking what a pass did to a plan, so that a fault is told at once, with the pass's name."""
 
 import math
+from dataclasses import replace
 from typing import get_args
 
 from workbench.errors import WorkbenchError
@@ -10,7 +11,7 @@ from workbench.graph.graph import Edge, Graph
 from workbench.graph.layer import Layer
 from workbench.graph.patterns import added_constant
 from workbench.plan.adjustment import Adjustment, Codes, PerChannel
-from workbench.plan.form import Form
+from workbench.plan.form import BLOCKS, INTEGER, Form
 from workbench.plan.plan import Plan
 from workbench.plan.quantizer import Method, Quantizer, RangeRule
 
@@ -50,8 +51,10 @@ def _quantizer_fault(plan: Plan, edge: Edge, pair: Quantizer) -> str | None:
         return f"Expected a Format, not {format!r}."
     if format.bits > _MOST_BITS:
         return f"A pair has at most {_MOST_BITS} bits, not {format.bits}."
-    if format.opset > graph.opset:
-        return f"Its format needs opset {format.opset}, and the model stops at {graph.opset}."
+    form = plan.forms.get(edge.reader, INTEGER)
+    unpacked = not form.static and form is not BLOCKS  # which takes no DQ, and so knows no blocks
+    if (needed := (replace(format, block=None) if unpacked else format).opset) > graph.opset:
+        return f"Its format needs opset {needed}, and the model stops at {graph.opset}."
     if pair.kind == "weight":
         return (
             "A weight takes its factors from its node."

@@ -20,6 +20,7 @@ from workbench.targets.fences import (
     float_fences,
     is_between_our_pairs,
 )
+from workbench.targets.onnxruntime_shuffle import quick_shuffles
 
 
 def legalized(lowered: Lowered, plan: Plan) -> Lowered:
@@ -34,7 +35,7 @@ def legalized(lowered: Lowered, plan: Plan) -> Lowered:
             edits[node.name] = fence_after
         elif _would_miss_its_kernel(plan, node):
             edits[node.name] = fence_around if plan.pairs_before(node) else fence_after
-    return lowered.edited(edits | float_fences(plan))
+    return lowered.edited(edits | float_fences(plan) | quick_shuffles(lowered.graph, plan))
 
 
 def _would_merge(plan: Plan, node: Node, unpacked: Container[str]) -> bool:

@@ -66,11 +66,13 @@ def test_it_runs_in_integers_and_channels_are_equalized_across_it():
     result = wb.quantize(proto, data := feeds(proto))
     assert kernels(result)["t"] == "QLinearConv"
     assert list(result.kernels.kernel).count("QuantizeLinear") == 1
+    assert "DepthToSpace" not in set(result.kernels.kernel)
+    assert sqnr(result.model, wb.quantize(result.model).model, data) > 100
     assert sqnr(proto, result.model, data) > 28
 
 
 def test_it_is_skipped_where_the_layer_will_compute_in_float():
     proto, w8 = upsampling("strides = [2,2]", (2, 2)), wb.Recipe().enable("formats", default="w8")
     for result in (wb.quantize(proto), wb.quantize(proto, feeds(proto), w8)):
-        assert kernels(result)["t"] == "ConvTranspose"
+        assert "ConvTranspose" in ops(result.model)
         assert list(result.formats.format) == ["w8"]

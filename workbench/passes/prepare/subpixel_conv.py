@@ -58,13 +58,19 @@ def _margins(node: Node) -> list[int]:
     return list(np.subtract(node.attribute("pads", [0] * 4), extra))
 
 
+def _mode(layer: Layer) -> str:
+    """Places are quicker to move if they come before channels, but a group must stay together."""
+    return "CRD" if layer.groups > 1 else "DCR"
+
+
 def _weight(plan: Rewrite, layer: Layer, stride: int) -> str:
-    """`[input, output, m × s, n × s]` becomes `[output × s × s, input, m, n]`, taps reversed."""
+    """`[input, output, m × s, n × s]` becomes `[s × s × output, input, m, n]`, taps reversed."""
     tensor, groups = layer.weight_edge.tensor, layer.groups
     inputs, outputs, height, width = layer.weight.shape
     taps = height // stride, width // stride
     split = groups, inputs // groups, outputs, taps[0], stride, taps[1], stride
-    order, shape = [0, 2, 4, 6, 1, 3, 5], [-1, inputs // groups, *taps]
+    order = [0, 2, 4, 6, 1, 3, 5] if _mode(layer) == "CRD" else [0, 4, 6, 2, 1, 3, 5]
+    shape = [-1, inputs // groups, *taps]
     values = layer.weight.reshape(split).transpose(order).reshape(shape)[:, :, ::-1, ::-1]
     name = plan.constant(tensor, np.ascontiguousarray(values))
 
@@ -82,7 +88,8 @@ def _rewrite(plan: Rewrite, layer: Layer, weight: str, stride: int) -> None:
     margins, taps = np.array(_margins(node)), np.array(plan.constants[weight].shape[2:] * 2)
     skipped = np.minimum(margins // stride, taps - 1)
     top, left, bottom, right = margins - skipped * stride
-    bias = () if layer.bias is None else (layer.bias.repeat(stride**2),)
+    spread = np.repeat if _mode(layer) == "CRD" else np.tile
+    bias = () if layer.bias is None else (spread(layer.bias, stride**2),)
 
     chain, pads = Chain(plan, node, node.inputs[0]), (taps - 1 - skipped).tolist()
     chain.add("Conv", weight, *bias, name=node.name, pads=pads, group=layer.groups)
@@ -92,7 +99,7 @@ def _rewrite(plan: Rewrite, layer: Layer, weight: str, stride: int) -> None:
         chain.add(after.op, *after.inputs[1:], name=after.name, **settings)
         old.append(after)
     if stride > 1:
-        chain.add("DepthToSpace", blocksize=stride, mode="CRD")
+        chain.add("DepthToSpace", blocksize=stride, mode=_mode(layer))
     if top or left or bottom or right:
         chain.add("Slice", *np.array([[top, left], [-bottom or _END, -right or _END], [2, 3]]))
     chain.replace(old)

@@ -31,3 +31,4 @@ class Smooth(Pass):
             )  # another tool may have put a pair where no layer reads it
             if (region.sinks or imported) and not region.sources:
                 rebalance(plan, statistics, region, "smoothed", self.min_gain)
+        plan.decline_others()

@@ -1,0 +1,54 @@
+"""A DepthToSpace of codes, written so that ONNX Runtime copies whole rows of channels.
+
+Its own kernel moves one code at a time, which can take longer than the Conv before it. Its integer
+Convs have their channels last, so the first and last Transpose here cancel against theirs.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from workbench.graph.builder import Builder, Edit
+from workbench.graph.graph import Graph, Node
+from workbench.plan.plan import Plan
+
+
+def quick_shuffles(graph: Graph, plan: Plan) -> dict[str, Edit]:
+    """Return what is to stand for the Q of each `DQ → DepthToSpace → Q` on one grid."""
+    edits: dict[str, Edit] = {}
+    for planned in (node for node in plan.graph.nodes if node.op == "DepthToSpace"):
+        shuffle, channels = (
+            graph.by_name[planned.name],
+            (plan.graph.shape(planned.output) or ())[1:2],
+        )
+        before, after = graph.producer(shuffle.inputs[0]), graph.sole_reader(shuffle.output)
+        if (
+            not before
+            or not after
+            or (before.op, after.op) != ("DequantizeLinear", "QuantizeLinear")
+        ):
+            continue
+        plain = shuffle.attribute("mode", b"DCR") == b"DCR" and "axis" not in after.attributes
+        if (
+            plain
+            and before.inputs[1:] == after.inputs[1:]
+            and channels
+            and isinstance(channels[0], int)
+        ):
+            edits[after.name] = partial(_move, before.inputs[0], shuffle, channels[0])
+    return edits
+
+
+def _move(codes: str, shuffle: Node, channels: int, build: Builder, quantize: Node) -> None:
+    """A 0 in a shape keeps that axis, so none of this depends on the size of the picture."""
+    size, name = shuffle.attribute("blocksize"), f"{shuffle.name}/move"
+
+    def reshaped(tensor: str, *shape: int) -> str:
+        return build.add("Reshape", tensor, np.array(shape), name=name)
+
+    last = build.add("Transpose", codes, name=name, perm=[0, 2, 3, 1])
+    rows = reshaped(last, 0, 0, 0, size, size * channels)
+    turned = build.add("Transpose", rows, name=name, perm=[0, 1, 3, 2, 4])
+    picture = reshaped(reshaped(turned, 0, 1, -1, 0, 0), 0, 0, 0, -1, channels)
+    whole = build.add("Squeeze", picture, np.array([1]), name=name)
+    build.add("Transpose", whole, name=name, output=quantize.output, perm=[0, 3, 1, 2])
