@@ -61,7 +61,7 @@ def test_a_model_that_cannot_run_is_quantized_and_reported(tmp_path):
     assert "Sample" in ops(result.model)
     result.report(tmp_path / "report.html")
     assert "unknown" in (tmp_path / "report.html").read_text(encoding="utf-8")
-    with pytest.raises(wb.WorkbenchError, match="custom_ops=, or quantize without data"):
+    with pytest.raises(wb.WorkbenchError, match="Name its library with custom_ops="):
         wb.quantize(proto, feeds(proto))
 
 

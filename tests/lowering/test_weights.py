@@ -74,6 +74,31 @@ def test_a_model_that_cannot_reach_opset_21_has_blocks_all_the_same(name):
     assert sqnr(proto, result.model, feeds(proto, 4)) > 40
 
 
+@pytest.mark.parametrize("with_data", [True, False])
+@pytest.mark.parametrize("product", ["MatMul (column, x)", "MatMul (t, row)"])
+def test_the_angles_of_rotary_positions_stay_exact(product, with_data):
+    frequencies = np.geomspace(1, 1e-4, 32)
+    proto = model(
+        f"(float[1,9] x) => (float[?,?] y) {{ t = Transpose (x)  a = {product}  y = Sin (a) }}",
+        column=frequencies[:, None],
+        row=frequencies[None],
+    )
+    data = [{"x": np.float32([100 * np.arange(9)])}]
+    assert sqnr(proto, wb.quantize(proto, data if with_data else None).model, data) > 100
+
+
+def test_a_weight_on_the_left_has_8_bits_beside_16_bit_activations():
+    result = wb.quantize(LEFT, feeds(LEFT), wb.Recipe().enable("formats", default="w8a16"))
+    assert list(result.formats.format) == ["w8a16"]
+
+
+def test_4_bit_codes_raise_the_ir_version_even_if_the_opset_stays():
+    proto = model("(float[1,64] x) => (float[1,8] y) { y = MatMul (x, w) }", 21, w=(64, 8))
+    assert (
+        wb.quantize(proto, None, wb.Recipe().enable("formats", default="w4")).model.ir_version == 10
+    )
+
+
 def test_each_direction_has_steps_of_its_own():
     steps = wb.quantize(MODELS["gru, both ways"]).scales.query("tensor == 'w'").step.to_numpy()
     assert steps[:192].min() > 20 * steps[192:].max()

@@ -63,7 +63,7 @@ def rebalance(
     needed = min_gain if multiplies or region.gated else min(min_gain, _FREE_GAIN)
     evidence = f"its widest channel is {found.unevenness:.1f} times the median"
     exact = not any(plan.quantizer(t) or plan.per_token(t) for t in region.quantized)
-    if exact and multiplies and found.before >= _ENOUGH:
+    if exact and region.needs_mul and found.before >= _ENOUGH:
         enough = f"its weights alone are rounded, which leaves {found.before:.0f} dB predicted"
         return plan.decline(region.quantized[0], enough)
     if found.gain <= needed:

@@ -70,7 +70,10 @@ def isolated(plan: Draft, candidates: Iterable[Node]) -> dict[Node, str]:
 
 @contextmanager
 def releasing_followers(plan: Draft) -> Iterator[None]:
-    """After the block, release the nodes without weights that it left between float neighbours."""
+    """After the block, release the nodes without weights that it left between float neighbours.
+
+    So are the lookups in a table whose layer it left float.
+    """
     nodes = plan.graph.nodes
     followers = [
         node for node in nodes if plan.is_integer(node) and node.op not in WEIGHTED | CLAMPS
@@ -80,6 +83,13 @@ def releasing_followers(plan: Draft) -> Iterator[None]:
     remaining = [n for n in followers if plan.is_quantized(n) and n not in isolated_anyway]
     for node, reason in isolated(plan, remaining).items():
         plan.release(node, f"now {reason}")
+    for table, weight in plan.graph.ties.items():
+        if not all(map(plan.is_quantized, plan.graph.readers(weight))):
+            for lookup in filter(plan.is_quantized, plan.graph.readers(table)):
+                if lookup.op == "Gather":
+                    plan.release(
+                        lookup, "a float layer holds its table, so codes would save nothing"
+                    )
 
 
 def orphans(plan: Draft) -> list[Node]:

@@ -96,9 +96,11 @@ def edges_to_widen(plan: Draft, node: Node) -> list[Edge]:
 
 
 def widen(plan: Draft, edges: Collection[Edge], by: str) -> None:
-    """Give the pairs on these edges 16 bits. A gate has 8, and so returns to float."""
+    """Give these edges 16 bits, but for weights. A gate has 8, and so returns to float."""
     for edge in edges:
-        if (pair := plan.quantizer(edge)) and pair.kind != "weight" and not pair.pinned:
+        reader = plan.graph.by_name.get(edge.reader)
+        stored = [weight.edge for weight in weights_of(plan.graph, reader)] if reader else []
+        if (pair := plan.quantizer(edge)) and edge not in stored and not pair.pinned:
             plan.update(edge, bits=_WIDE, owner=by)
             for name in sorted(pair.serves):
                 form = plan.forms.get(name, INTEGER)

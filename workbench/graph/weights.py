@@ -30,7 +30,19 @@ _Layout = tuple[int, int, int | None]
 
 
 def weights_of(graph: Graph, node: Node) -> list[Weight]:
-    """Return a node's float32 weights."""
+    """Return a node's float32 weights. The factor of an outer product is none."""
+    return [each for each in _operands(graph, node) if each.depth > 1 or "Conv" in node.op]
+
+
+def is_outer_product(graph: Graph, node: Node) -> bool:
+    """Tell whether a node sums nothing, as that of positions and their frequencies does.
+
+    Each result then has the whole error of both factors, and codes would save no room.
+    """
+    return bool(_operands(graph, node)) and not weights_of(graph, node)
+
+
+def _operands(graph: Graph, node: Node) -> list[Weight]:
     layouts: Iterable[_Layout] = ()
     if layer := Layer.of(graph, node):
         layouts = [(layer.weight_edge.index, layer.input_axis, layer.channel_axis)]

@@ -36,7 +36,8 @@ def downgrade(graph: Graph) -> tuple[Graph, dict[str, Edit]]:
     header.CopyFrom(graph.header)
     standard = next(each for each in header.opset_import if not each.domain)
     standard.version = opset
-    needed = helper.find_min_ir_version_for([standard]) if opset != own else _OLDEST_IR
+    packed = any(graph.dtype(name) == TensorProto.INT4 for name in graph.constants)
+    needed = helper.find_min_ir_version_for([standard]) if opset != own or packed else _OLDEST_IR
     header.ir_version = max(ir, needed)
     return replace(graph, header=header, own_versions=None), edits
 

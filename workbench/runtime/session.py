@@ -24,7 +24,7 @@ CPU = ("CPUExecutionProvider",)
 
 #: Each worker holds a feed's activations, so this bounds memory on a machine with many cores.
 _MAX_WORKERS = 4
-_CUSTOM = ". Name that operator's library with custom_ops=, or quantize without data."
+_CUSTOM = ". Name its library with custom_ops=. Quantizing without data needs none."
 
 
 class Session:

@@ -40,15 +40,11 @@ def quick_shuffles(graph: Graph, plan: Plan) -> dict[str, Edit]:
 
 
 def _move(codes: str, shuffle: Node, channels: int, build: Builder, quantize: Node) -> None:
-    """A 0 in a shape keeps that axis, so none of this depends on the size of the picture."""
-    size, name = shuffle.attribute("blocksize"), f"{shuffle.name}/move"
-
-    def reshaped(tensor: str, *shape: int) -> str:
-        return build.add("Reshape", tensor, np.array(shape), name=name)
-
-    last = build.add("Transpose", codes, name=name, perm=[0, 2, 3, 1])
-    rows = reshaped(last, 0, 0, 0, size, size * channels)
-    turned = build.add("Transpose", rows, name=name, perm=[0, 1, 3, 2, 4])
-    picture = reshaped(reshaped(turned, 0, 1, -1, 0, 0), 0, 0, 0, -1, channels)
-    whole = build.add("Squeeze", picture, np.array([1]), name=name)
-    build.add("Transpose", whole, name=name, output=quantize.output, perm=[0, 3, 1, 2])
+    """`[n, h, w, s, s × c]` becomes `[n, h, s, w, s × c]`. A 0 in a shape keeps that axis."""
+    size, add = shuffle.attribute("blocksize"), partial(build.add, name=f"{shuffle.name}/move")
+    last = add("Transpose", codes, perm=[0, 2, 3, 1])
+    rows = add("Reshape", last, np.array([0, 0, 0, size, size * channels]))
+    grown = add("Mul", add("Shape", last), np.array([0, size, size, 0]))
+    shape = add("Add", grown, np.array([0, 0, 0, channels]))
+    picture = add("Reshape", add("Transpose", rows, perm=[0, 1, 3, 2, 4]), shape)
+    add("Transpose", picture, output=quantize.output, perm=[0, 3, 1, 2])

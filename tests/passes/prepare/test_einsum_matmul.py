@@ -36,8 +36,11 @@ def test_it_becomes_a_product_of_the_same_name(proto, expected):
         einsum("bti,io->bo", "4,2,8", (8, 6), 2),
         einsum("bii,io->bo", "4,8,8", (8, 6), 2),
         einsum("bi,io->bo", "4,8", (1, 6), 2),
+        einsum("bi,io->bo", "4,D", (1, 6), 2),
+        einsum("bi,j->bij", "4,8", (6,), 3),
+        einsum("bi,->bi", "4,8", 2.0, 2),
     ],
-    ids=["batched", "summed alone", "diagonal", "broadcast"],
+    ids=["batched", "summed alone", "diagonal", "broadcast", "may broadcast", "outer", "scalar"],
 )
 def test_others_stay(proto):
     assert "not one product" in declined(prepared(proto, "einsum_matmul"), "einsum_matmul")["y"]

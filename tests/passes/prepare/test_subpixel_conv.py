@@ -47,6 +47,22 @@ def test_others_stay(settings, kernel, reason):
     assert reason in declined(result, "subpixel_conv")["t"]
 
 
+def test_a_depthwise_one_stays():
+    body = "y = ConvTranspose <strides = [2,2], group = 8> (x, w)"
+    proto = model(f"(float[1,8,4,4] x) => (float[1,8,?,?] y) {{ {body} }}", w=(8, 1, 4, 4))
+    assert "depthwise" in declined(prepared(proto, "subpixel_conv"), "subpixel_conv")["y"]
+
+
+def test_in_integers_it_takes_any_batch_and_size():
+    body = "t = ConvTranspose <strides = [2,2]> (x, w)  r = Relu (t)  y = Conv (r, v)"
+    proto = model(
+        f"(float[N,8,H,W] x) => (float[N,8,?,?] y) {{ {body} }}", w=(8, 8, 2, 2), v=(8, 8, 1, 1)
+    )
+    x = np.random.default_rng(0).normal(size=(16, 8, 5, 3)).astype(np.float32)
+    quantized = wb.quantize(proto, [{"x": x}]).model
+    assert sqnr(proto, quantized, [{"x": x[:0]}, {"x": x[:3, :, :2]}]) > 28
+
+
 def test_a_float16_weight_that_stays_float_is_stored_as_it_came():
     half = np.random.default_rng(0).normal(size=(8, 6, 4, 4)).astype(np.float16)
     body = "w = Cast <to = 1> (half)  y = ConvTranspose <strides = [2,2]> (x, w)"

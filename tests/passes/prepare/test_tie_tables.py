@@ -46,9 +46,11 @@ def test_the_layer_is_smoothed_and_the_rows_stay_right(head):
     assert rows == pytest.approx(TABLE[DATA[0]["ids"]].ravel(), abs=0.2)
 
 
-def test_a_float_layer_holds_the_only_floats():
-    recipe = wb.Recipe().enable("keep_float", nodes=["y"])
-    assert wb.quantize(tied("transposed copy"), DATA, recipe).size < 4.2 * TABLE.size
+@pytest.mark.parametrize("head", HEADS)
+def test_a_float_layer_holds_the_only_floats_and_the_lookups_read_those(head):
+    result = wb.quantize(tied(head), DATA, wb.Recipe().enable("keep_float", nodes=["y"]))
+    assert result.size < 4.05 * TABLE.size
+    assert set(result.formats.format) == {"float"}
 
 
 def test_a_matrix_that_differs_in_one_value_is_not_tied():

@@ -11,7 +11,7 @@ from workbench.graph.graph import Node
 from workbench.graph.layer import Layer
 from workbench.graph.operators import DYNAMICALLY_QUANTIZED, WEIGHTED, is_standard
 from workbench.graph.patterns import results
-from workbench.graph.weights import weights_of
+from workbench.graph.weights import is_outer_product, weights_of
 from workbench.passes.base import Pass
 from workbench.passes.options import option
 from workbench.plan.draft import Draft
@@ -46,6 +46,8 @@ class ComputeQdq(Pass):
                 plan.decline(node, "it does not compute in float32")
             elif computed:
                 plan.decline(node, "an operand is neither a constant nor a float32 activation")
+            elif is_outer_product(graph, node):
+                plan.decline(node, "it sums nothing, so no error would average out")
             elif not any(constant) and not self.weightless:
                 plan.decline(node, "it multiplies two activations; set weightless to quantize it")
             elif reason := obstacle(plan, statistics, node) or _too_uneven(plan, statistics, node):

@@ -17,6 +17,9 @@ from workbench.plan.draft import PINNED, Draft
 
 #: With fewer inputs or outputs, finding each token's step takes the time that integers save.
 _NARROWEST = 128
+_CAME_QUANTIZED = (
+    'formats cannot change a layer that came quantized. Give import_qdq keep="none" to free it.'
+)
 
 
 class _Choice(NamedTuple):
@@ -121,9 +124,7 @@ class Formats(Pass):
         if any(pair and pair.pinned for pair in stored):
             if name != plan.format_of(node):
                 plan.decline(node, PINNED)
-                plan.warnings.append(
-                    f"formats cannot change a layer that came quantized: {PINNED}."
-                )
+                plan.warnings.append(_CAME_QUANTIZED)
             return _Choice("float", PINNED)
         if node.op == "Gather" and name not in ("w4", "float") and plan.is_quantized(node):
             return _Choice("w8", reason)

@@ -39,15 +39,20 @@ class EinsumMatmul(PreparePass):
 
 
 def _is_one_product(plan: Rewrite, node: Node, equation: Equation, data: int) -> bool:
-    """Each label must be in just two of the operands and the result, and none may broadcast."""
+    """Each label must be in just two of the operands and the result. Some must be summed."""
     terms = *equation.operands, equation.result
     if any(len(set(term)) < len(term) for term in terms):
         return False
     shapes = (plan.graph.shape(node.inputs[index]) or () for index in (data, 1 - data))
     labels = equation.operands[data], equation.operands[1 - data]
     x, weight = (dict(zip(*each, strict=False)) for each in zip(labels, shapes, strict=True))
-    broadcasts = any(isinstance(x.get(c), int) and x[c] != size for c, size in weight.items())
-    return not broadcasts and all("".join(terms).count(c) == 2 for term in terms for c in term)
+    summed = {label: size for label, size in weight.items() if label in labels[0]}
+    broadcasts = any(n == 1 or (isinstance(x.get(c), int) and x[c] != n) for c, n in summed.items())
+    return (
+        bool(summed)
+        and not broadcasts
+        and all("".join(terms).count(c) == 2 for term in terms for c in term)
+    )
 
 
 def _rewrite(plan: Rewrite, node: Node, equation: Equation, data: int) -> None:

@@ -44,6 +44,8 @@ def _unsuited(plan: Rewrite, layer: Layer) -> str | None:
     strides = set(node.attribute("strides", [1]))
     if len(kernel) != 2 or len(strides) > 1 or any(size % min(strides) for size in kernel):
         return "its stride is not the same on two axes, or does not divide its kernel"
+    if 1 < layer.groups == layer.inputs:
+        return "it is depthwise, so the steps of its new channels would outweigh its weights"
     spaced = set(node.attribute("dilations", [1])) != {1}
     sized = "output_shape" in node.attributes or node.attribute("auto_pad", b"").startswith(b"SAME")
     if spaced or sized or min(_margins(node)) < 0 or not layer.regular:
