@@ -86,3 +86,8 @@ def test_layers_follow_the_error_where_there_is_no_pair(name, own):
     assert row.cumulative_sqnr == pytest.approx(result.accuracy.worst_sqnr, abs=5)
     assert 18 < row.weight_sqnr < 50
     assert all(draw(result).axes for draw in (plots.layers, plots.scales))
+
+
+def test_no_token_is_drawn_as_clipped():
+    (axes,) = plots.histogram(quantized("w8a8-token"), "m").axes
+    assert "nothing is clipped" in axes.get_title("right")

@@ -53,7 +53,7 @@ def _steps(axes: Axes, frame: pd.DataFrame, by: str) -> None:
     least, median, most = steps.min(), steps.median(), steps.max()
     size = min(6.0, max(2.0, 400 / len(names)))
     blocks = "block" in frame and frame["block"].any()
-    each = "token" if "token" in set(frame["kind"]) else "block" if blocks else "channel"
+    each = "token" if "token" in set(frame["kind"]) else "channel or block" if blocks else "channel"
     widest = (most / median)[most > least].nlargest(NOTABLE).index
     if len(widest):
         jitter = np.random.default_rng(0).uniform(-0.3, 0.3, len(frame))

@@ -71,7 +71,11 @@ def histogram(result: Result, tensor: str) -> Figure:
 
     grids = _grids(result, tensor)
     if grids.empty:
-        axes.set_title("not quantized", loc="right", fontsize=8)
+        per_token = tensor in set(result.scales["tensor"])
+        words = (
+            "each token has its own range, so nothing is clipped" if per_token else "not quantized"
+        )
+        axes.set_title(words, loc="right", fontsize=8)
         return figure
     low, high = grids["low"].min(), grids["high"].max()
     # Half a step beyond either end still rounds to it.
@@ -85,9 +89,10 @@ def histogram(result: Result, tensor: str) -> Figure:
 
 
 def _grids(result: Result, tensor: str) -> pd.DataFrame:
-    """Return the different ranges that a tensor is quantized to."""
+    """Return the different fixed ranges that a tensor is quantized to."""
     scales = result.scales
-    return scales[scales["tensor"] == tensor].drop_duplicates(["low", "high"])
+    own = scales[(scales["tensor"] == tensor) & (scales["kind"] != "token")]
+    return own.drop_duplicates(["low", "high"])
 
 
 def _mark_range(line: Callable[..., object], grids: pd.DataFrame) -> None:

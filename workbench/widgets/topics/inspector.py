@@ -65,7 +65,7 @@ def node(subject: Subject, name: str | None) -> Json:
 def values(subject: Subject, tensor: str) -> Json:
     result = subject.result
     bins, scales = result.distribution(tensor), result.scales
-    own = scales[scales["tensor"] == tensor]
+    own = scales[(scales["tensor"] == tensor) & (scales["kind"] != "token")]
     covered = (own["low"].iloc[0], own["high"].iloc[0]) if len(own) == 1 else None
     columns = {name: bins[name].to_numpy() for name in ("low", "high", "count")}
     return {
