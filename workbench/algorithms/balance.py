@@ -148,7 +148,8 @@ class _Noise:
                 np.maximum.at(self.least, channels, np.minimum(self.ranges[-1][2] / bounds[1], 1))
         for variance in variances.values():
             if self.unpaired:
-                variance += _DOUBT * variance.clip(max=np.quantile(variance, 0.98)).mean()
+                usual = variance.clip(max=np.quantile(variance, 0.9, method="lower")).mean()
+                variance += _DOUBT * usual
             variance += 1e-6 * variance.mean() + 1e-30
         self.variance = np.max(list(variances.values()), axis=0)
 

@@ -29,12 +29,12 @@ def formats(result):
     return dict(zip(result.formats.node, result.formats.format, strict=True))
 
 
-def with_outlier(count=8):
-    """One channel is far larger than the others, and its weights are as much smaller."""
-    gain = np.r_[1000, np.ones(127)].astype(np.float32)
+def with_outlier():
+    """A few channels are far larger than the others, and their weights are as much smaller."""
+    gain = np.where(np.arange(128) % 32, 1, 1000).astype(np.float32)
     weight = np.random.default_rng(0).normal(size=(128, 64)) / gain[:, None]
     proto = model("(float[N,8,128] x) => (float[N,8,64] y) { y = MatMul (x, w) }", w=weight)
-    return proto, [{"x": feed["x"] * gain} for feed in feeds(proto, count)]
+    return proto, [{"x": feed["x"] * gain} for feed in feeds(proto, 8)]
 
 
 @pytest.mark.parametrize(
