@@ -83,11 +83,7 @@ class _Finder:
         """Return where a tensor goes into layers that have no pairs, and can take a factor."""
         plan, readers = self.plan, self.graph.readers(tensor)
         layers = filter(None, (self.absorbing.get(node.name) for node in readers))
-        return [
-            layer.data_edge
-            for layer in layers
-            if plan.is_quantized(layer.node) and not plan.is_static(layer.node)
-        ]
+        return [layer.data_edge for layer in layers if plan.is_unpaired(layer.node)]
 
     def _start(self, tensor: str, channels: int, axis: int) -> None:
         self.channels[tensor], self.axes[tensor] = np.arange(channels) + self.count, axis

@@ -14,6 +14,12 @@ _REACH = 256
 _FLAT_BEYOND = {"HardSwish": (-3.03, math.inf), "Swish": (-8.0, math.inf), "Sigmoid": (-9.0, 9.0)}
 
 
+def made_by(graph: Graph, node: Node | None, index: int, *ops: str) -> Node | None:
+    """Return the producer of a node's input if it is one of `ops`. Calls chain through None."""
+    producer = graph.producer(node.input(index)) if node else None
+    return producer if producer and producer.op in ops else None
+
+
 def clamp_bounds(graph: Graph, node: Node) -> tuple[float, float] | None:
     """Return the bounds of a Relu, or of a Clip whose bounds are constant."""
     if node.op not in CLAMPS:

@@ -3,20 +3,16 @@
 from typing import NamedTuple
 
 from workbench.graph.graph import Array, Graph, Node
+from workbench.graph.patterns import made_by
 from workbench.importing.pairs import Pair, constant, pair_ending_at, symmetric_grid
 from workbench.lowering.per_token import PER_TOKEN
-
-
-def _made_by(graph: Graph, node: Node | None, index: int, *ops: str) -> Node | None:
-    producer = graph.producer(node.input(index)) if node else None
-    return producer if producer and producer.op in ops else None
 
 
 def rows_ending_at(graph: Graph, node: Node) -> tuple[Pair, str] | None:
     """Match `Cast(Gather(codes, i)) × Gather(steps, i)`, and return the table and `i`."""
     mul = node if node.op == "Mul" else None
-    rows = _made_by(graph, _made_by(graph, mul, 0, "Cast"), 0, "Gather")
-    steps = _made_by(graph, mul, 1, "Gather")
+    rows = made_by(graph, made_by(graph, mul, 0, "Cast"), 0, "Gather")
+    steps = made_by(graph, mul, 1, "Gather")
     if not rows or not steps or rows.inputs[1] != steps.inputs[1]:
         return None
     codes, step = (constant(graph, gather.inputs[0]) for gather in (rows, steps))
@@ -29,11 +25,11 @@ def rows_ending_at(graph: Graph, node: Node) -> tuple[Pair, str] | None:
 
 def unpacking_at(graph: Graph, node: Node) -> Pair | None:
     """Match `Cast(codes) × steps`."""
-    cast = _made_by(graph, node, 0, "Cast") if node.op == "Mul" else None
-    cast = _made_by(graph, cast, 0, "Cast") or cast
+    cast = made_by(graph, node, 0, "Cast") if node.op == "Mul" else None
+    cast = made_by(graph, cast, 0, "Cast") or cast
     if cast is None or (codes := constant(graph, cast.inputs[0])) is None:
         return None
-    repeat = _made_by(graph, node, 1, "Gather")
+    repeat = made_by(graph, node, 1, "Gather")
     layout = _of_blocks(graph, repeat, codes) if repeat else _broadcast(graph, node, codes)
     grid = symmetric_grid(codes, *layout) if layout else None
     return Pair(cast.inputs[0], grid, grid, stored=True) if grid else None
@@ -58,8 +54,8 @@ def _broadcast(graph: Graph, mul: Node, codes: Array) -> _Layout | None:
 
 def _of_blocks(graph: Graph, gather: Node, codes: Array) -> _Layout | None:
     """Match `Gather(steps, Range(0, length, 1) / block)`."""
-    div = _made_by(graph, gather, 1, "Div")
-    places, step = _made_by(graph, div, 0, "Range"), graph.constants.get(gather.inputs[0])
+    div = made_by(graph, gather, 1, "Div")
+    places, step = made_by(graph, div, 0, "Range"), graph.constants.get(gather.inputs[0])
     if not div or not places or step is None or step.ndim != codes.ndim:
         return None
     axis, block = gather.attribute("axis", 0) % step.ndim, int(graph.scalar(div.inputs[1]) or 1)
@@ -77,18 +73,18 @@ class Tokens(NamedTuple):
 
 def tokens_ending_at(graph: Graph, node: Node) -> Tokens | None:
     """Match `(DQ(Q(x × Reciprocal(peak))) @ W) × peak`, where `peak` is that of each row of `x`."""
-    product = _made_by(graph, node, 0, "Gemm", "MatMul") if node.op == "Mul" else None
-    dequantize = _made_by(graph, product, 0, "DequantizeLinear")
+    product = made_by(graph, node, 0, "Gemm", "MatMul") if node.op == "Mul" else None
+    dequantize = made_by(graph, product, 0, "DequantizeLinear")
     pair = pair_ending_at(graph, dequantize) if dequantize else None
     if not product or not pair or product.input(2) or not graph.sole_reader(product.output):
         return None
-    scaled, peak = graph.producer(pair.source), _made_by(graph, node, 1, "Max")
-    inverse = _made_by(graph, scaled, 1, "Reciprocal") if scaled and scaled.op == "Mul" else None
+    scaled, peak = graph.producer(pair.source), made_by(graph, node, 1, "Max")
+    inverse = made_by(graph, scaled, 1, "Reciprocal") if scaled and scaled.op == "Mul" else None
     if not scaled or not inverse or not peak or inverse.inputs[0] != peak.output:
         return None
-    high = _made_by(graph, peak, 0, "ReduceMax")
-    low = _made_by(graph, _made_by(graph, peak, 1, "Neg"), 0, "ReduceMin")
-    x, weight = scaled.inputs[0], _made_by(graph, product, 1, "DequantizeLinear")
+    high = made_by(graph, peak, 0, "ReduceMax")
+    low = made_by(graph, made_by(graph, peak, 1, "Neg"), 0, "ReduceMin")
+    x, weight = scaled.inputs[0], made_by(graph, product, 1, "DequantizeLinear")
     matches = (
         pair.written == pair.read == PER_TOKEN.token_grid
         and all(_reduces_rows(graph, each, x) for each in (high, low))

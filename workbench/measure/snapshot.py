@@ -211,11 +211,11 @@ class Snapshot:
 
     def token_steps(self, edge: Edge) -> Grid | None:
         """Return the steps that some tokens of the calibration data get on an edge."""
-        unit, summary = (
-            self.plan.token_grid(edge),
-            self._seen(edge, self.plan.expected_factor(edge)),
-        )
-        if unit is None or summary is None or summary.axis != -1:
+        unit = self.plan.token_grid(edge)
+        if unit is None:
+            return None
+        summary = self._seen(edge, self.plan.expected_factor(edge))
+        if summary is None or summary.axis != -1:
             return None
         return Grid.of(
             unit.format.along(0), abs_max(summary.sample, 0) * unit.step, int(unit.zero_point)

@@ -158,7 +158,7 @@ class Draft(PlanView):
     def is_imported(self, node: Node) -> bool:
         """Tell whether a node came with all the quantizers that its form has, and pinned."""
         edges = [node.edge(index) for index in operands(self.graph, node)]
-        if self.is_quantized(node) and not self.is_static(node):
+        if self.is_unpaired(node):
             edges = [e for e in edges if e.tensor in self.graph.constants and e in self.quantizers]
         pairs = map(self.quantizer, edges)
         return all(pair and pair.pinned and pair.owner == IMPORTER for pair in pairs)

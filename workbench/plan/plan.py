@@ -66,6 +66,10 @@ class PlanView:
         """Tell whether a node is quantized through pairs on its activations."""
         return node is not None and node.name in self.forms and self.forms[node.name].static
 
+    def is_unpaired(self, node: Node | None) -> bool:
+        """Tell whether a node is quantized without pairs on its activations."""
+        return self.is_quantized(node) and not self.is_static(node)
+
     def token_grid(self, edge: Edge) -> Grid | None:
         """Return the grid of each row over its peak, if an edge's reader finds a step for each."""
         form = self.forms.get(edge.reader)

@@ -38,7 +38,7 @@ class ComputeQdq(Pass):
             computed = not graph.activations.issuperset(
                 set(node.inputs[:2]) - graph.constants.keys()
             )
-            if plan.is_quantized(node) and not plan.is_static(node):
+            if plan.is_unpaired(node):
                 plan.decline(node, f"it came as {plan.format_of(node)}")
             elif plan.is_integer(node) and not _lacks_output_pair(plan, node):
                 plan.decline(node, "it is quantized already")
@@ -97,8 +97,8 @@ def _share_with_untaken(plan: Draft) -> None:
 def _report_unknown(plan: Draft) -> None:
     unknown = defaultdict(list)
     for node in plan.nodes():
-        known = node.op in DYNAMICALLY_QUANTIZED or weights_of(plan.graph, node)
-        if not is_standard(node.op) and not known:
+        known = is_standard(node.op) or node.op in DYNAMICALLY_QUANTIZED
+        if not known and not weights_of(plan.graph, node):
             plan.decline(node, f"{node.op} is not a standard operator, so it stays as it is")
             unknown[node.op].append(node.name)
     plan.warnings += [

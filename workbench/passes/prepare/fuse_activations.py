@@ -4,7 +4,7 @@ import numpy as np
 
 from workbench.algorithms.pointwise import Activation, recognize
 from workbench.graph.graph import Array, Graph, Node, attributes
-from workbench.graph.patterns import channel_vector, split_constant
+from workbench.graph.patterns import channel_vector, made_by, split_constant
 from workbench.passes.base import PreparePass
 from workbench.plan.rewrite import Rewrite
 
@@ -56,15 +56,11 @@ def _fuse(plan: Rewrite, found: Activation, constants: tuple[str, ...]) -> None:
 def _normalization(graph: Graph, div: Node) -> Activation | None:
     """Match `(x − mean(x)) / sqrt(mean((x − mean(x))²) + ε)` over the last axis."""
 
-    def made_by(node: Node | None, index: int, *ops: str) -> Node | None:
-        producer = graph.producer(node.input(index)) if node else None
-        return producer if producer and producer.op in ops else None
-
-    centred, root = made_by(div, 0, "Sub"), made_by(div, 1, "Sqrt")
-    mean, add = made_by(centred, 1, "ReduceMean"), made_by(root, 0, "Add")
+    centred, root = made_by(graph, div, 0, "Sub"), made_by(graph, div, 1, "Sqrt")
+    mean, add = made_by(graph, centred, 1, "ReduceMean"), made_by(graph, root, 0, "Add")
     epsilon = split_constant(graph, add) if add else None
-    variance = made_by(add, epsilon[0], "ReduceMean") if epsilon else None
-    square = made_by(variance, 0, "Pow", "Mul")
+    variance = made_by(graph, add, epsilon[0], "ReduceMean") if epsilon else None
+    square = made_by(graph, variance, 0, "Pow", "Mul")
     if not (centred and root and mean and add and epsilon and variance and square):
         return None
 

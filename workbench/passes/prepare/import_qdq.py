@@ -94,7 +94,7 @@ def _free_scales(plan: Rewrite) -> None:
     unreached = {edge.reader for edge, extremes in seen.items() if extremes is None}
     for edge, extremes in seen.items():
         reader, maker = graph.by_name[edge.reader], source(graph, edge.tensor)
-        stored = plan.is_quantized(reader) and not plan.is_static(reader)
+        stored = plan.is_unpaired(reader)
         if extremes is None or reader.name in unreached:
             plan.decline(reader, f"calibration never reached it, so {edge.tensor} keeps its scale")
         elif holds_mask(*extremes):
