@@ -159,9 +159,10 @@ class Emitter(QdqBuilder):
         self.scopes[path] = replace(self.scopes[path], outputs=tuple(outputs))
 
     def _for_shape(self, tensor: str) -> str:
-        """Return a tensor's codes if it has no other float reader, since one would stop fusion."""
-        edges = self.plan.value_edges(tensor)
-        only_codes = bool(edges) and all(edge in self.plan.quantizers for edge in edges)
+        """Return a tensor's codes if a kernel could give them, which a float reader would stop."""
+        plan, edges = self.plan, self.plan.value_edges(tensor)
+        formats = [plan.quantizers[edge][0].format for edge in edges if edge in plan.quantizers]
+        only_codes = 0 < len(formats) == len(edges) and not plan.table.refusal_of(formats)
         if only_codes and tensor in self.graph.position:
             return self.codes(edges[0])
         return self._inner.get(tensor, tensor)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import pandas as pd
 
 from workbench.graph.graph import Graph, Node
-from workbench.graph.operators import CLAMPS, GATED, QDQ, WEIGHTED
+from workbench.graph.operators import CLAMPS, GATED, QDQ, RESHAPES, WEIGHTED
 from workbench.graph.patterns import skip_operand, source
 from workbench.passes.base import BasePass
 from workbench.pipeline import PassRecord
@@ -14,7 +14,7 @@ from workbench.plan.form import INTEGER
 from workbench.plan.plan import Plan
 from workbench.targets.base import KernelRun
 
-_CONVERSIONS = QDQ | {"Reorder", "ReorderInput", "ReorderOutput", "Transpose"}
+_CONVERSIONS = QDQ | RESHAPES | {"Reorder", "ReorderInput", "ReorderOutput", "Transpose"}
 _COLUMNS = ["node", "kernel", "integer", "ms", "reason", "op", "serves"]
 _ASSISTING = "it converts", "it changes", "it rescales", "it keeps its", "it finds or"
 _LAYER = re.compile("ConvTranspose|Conv(?!ert)|Gemm|MatMul")
@@ -60,7 +60,7 @@ def file_kernel_table(kernels: Iterable[KernelRun], graph: Graph) -> pd.DataFram
         if kernel.kernel in QDQ | {"DynamicQuantizeLinear"} or (
             kernel.kernel in _CONVERSIONS and kernel.kernel != op
         ):
-            reason = "it converts between types or layouts"
+            kernel, reason = kernel._replace(integer=False), "it converts between types or layouts"
         elif kernel.kernel == "MatMulNBits" and not kernel.integer:
             reason = "only its weights are quantized"
         rows.append(_row(kernel._replace(reason=reason), op))

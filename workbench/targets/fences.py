@@ -39,8 +39,8 @@ def _would_fuse(plan: Plan, node: Node) -> bool:
     return is_between_our_pairs(plan, node)
 
 
-def is_between_our_pairs(plan: Plan, node: Node) -> bool:
-    """Tell whether a node has pairs on all sides, and did not come so."""
+def is_between_our_pairs(plan: Plan, node: Node, last: Node | None = None) -> bool:
+    """Tell whether a node, or a run up to `last`, has pairs on all sides, and did not come so."""
     before = plan.pairs_before(node)
-    after = plan.pairs_after(node) if before else []
+    after = plan.pairs_after(last or node) if before else []
     return bool(after) and not all(pair.owner == IMPORTER for pair in before + after)

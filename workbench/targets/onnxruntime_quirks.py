@@ -4,7 +4,7 @@ from collections.abc import Container
 from dataclasses import replace
 
 from workbench.graph.builder import Builder, Edit
-from workbench.graph.graph import Node
+from workbench.graph.graph import Graph, Node
 from workbench.graph.layer import Layer
 from workbench.graph.operators import CLAMPS
 from workbench.io.downgrade import may_expand
@@ -31,7 +31,7 @@ def legalized(lowered: Lowered, plan: Plan) -> Lowered:
             edits[node.name] = _as_sum if node.op == "Add" else fence_before
         elif _would_fuse_badly(plan, node):
             edits[node.name] = fence_before
-        elif _would_be_quantized(plan, node, unpacked):
+        elif _would_be_quantized(plan, node, unpacked) or _gives_wide_codes(plan, node, unpacked):
             edits[node.name] = fence_after
         elif _would_miss_its_kernel(plan, node):
             edits[node.name] = fence_around if plan.pairs_before(node) else fence_after
@@ -39,25 +39,42 @@ def legalized(lowered: Lowered, plan: Plan) -> Lowered:
 
 
 def _would_merge(plan: Plan, node: Node, unpacked: Container[str]) -> bool:
-    """Tell whether a node would merge with the product before it, into float. A Sum never does.
+    """Tell whether merging with the product before it would change how that runs.
 
-    A clamp does unless a pair follows at once. The Add of a bias does if shapes are fixed.
+    An integer product would become float, and a float one between pairs integer. A clamp merges
+    unless a pair follows at once, and a Sum never does.
     """
     graph = plan.graph
-    if (node.op != "Add" and node.op not in CLAMPS) or plan.input_quantizers(node):
+    if node.op != "Add" and node.op not in CLAMPS:
         return False
-    layers = (Layer.of(graph, graph.producer(tensor)) for tensor in node.inputs)
-    product = next((each for each in layers if each and each.node.op in ("Gemm", "MatMul")), None)
-    weight = product and plan.quantizer(product.weight_edge)
-    if not product or not weight or weight.pinned:
-        return False
-    if not plan.is_static(product.node) or product.node.name in unpacked:
-        return False
+    direct = (t for index, t in enumerate(node.inputs) if node.edge(index) not in plan.quantizers)
+    layers = filter(None, (Layer.of(graph, graph.producer(tensor)) for tensor in direct))
     if node.op == "Add":
-        shape = graph.shape(node.output) or (None,)
-        return product.node.op == "MatMul" and all(isinstance(dim, int) for dim in shape)
+        return any(
+            _is_own_integer_product(plan, each.node, unpacked)
+            or _would_be_quantized(plan, each.node, unpacked, through=node)
+            for each in layers
+            if each.node.op == "MatMul" and _may_become_gemm(graph, each.node)
+        )
     after = map(plan.quantizer, plan.value_edges(node.output))
-    return not all(pair and pair.factor == plan.carried_factor(node.output) for pair in after)
+    at_once = all(pair and pair.factor == plan.carried_factor(node.output) for pair in after)
+    return not at_once and any(_is_own_integer_product(plan, e.node, unpacked) for e in layers)
+
+
+def _is_own_integer_product(plan: Plan, node: Node, unpacked: Container[str]) -> bool:
+    layer = Layer.of(plan.graph, node) if node.op in ("Gemm", "MatMul") else None
+    weight = layer and plan.quantizer(layer.weight_edge)
+    return bool(weight and not weight.pinned and plan.is_static(node)) and node.name not in unpacked
+
+
+def _may_become_gemm(graph: Graph, product: Node) -> bool:
+    """A matrix may, and any fixed shape. From fixed inputs it works out more shapes than ONNX."""
+
+    def is_fixed(tensor: str) -> bool:
+        return all(isinstance(size, int) for size in graph.shape(tensor) or (None,))
+
+    matrix = len(graph.shape(product.output) or ()) == 2
+    return matrix or is_fixed(product.output) or all(map(is_fixed, graph.inputs))
 
 
 def _as_sum(build: Builder, add: Node) -> None:
@@ -76,23 +93,34 @@ def _would_fuse_badly(plan: Plan, node: Node) -> bool:
     return node.edge(0) in plan.quantizers or bool(before and before.op == "Cast")
 
 
+def _gives_wide_codes(plan: Plan, node: Node, unpacked: Container[str]) -> bool:
+    """It takes a product's kernel with a float result only if no pair follows, even of 16 bits."""
+    if not _is_own_integer_product(plan, node, unpacked):
+        return False
+    return bool(plan.table.refusal_of(pair.format for pair in plan.pairs_after(node)))
+
+
 def _would_miss_its_kernel(plan: Plan, node: Node) -> bool:
-    """The kernel for blocks takes no product beside a pair, where another may and then fails.
+    """The kernel for blocks takes no product beside a pair or a clamp, where another may and fails.
 
     Nor does it take a Gemm that has merged with its activation, as a MatMul and its bias can be.
     """
     if plan.forms.get(node.name) is not BLOCKS:
         return False
-    shape = plan.graph.shape(node.output) or (None,)
-    gemm = len(shape) == 2 or all(isinstance(size, int) for size in shape)
-    merges = gemm and plan.graph.sole_reader(node.output)
+    reader = plan.graph.sole_reader(node.output)
+    merges = reader and (reader.op in CLAMPS or _may_become_gemm(plan.graph, node))
     return bool(merges or plan.pairs_before(node) or plan.pairs_after(node))
 
 
-def _would_be_quantized(plan: Plan, node: Node, unpacked: Container[str]) -> bool:
-    """It rounds the float weight of a layer between two pairs by itself, with one step."""
-    if node.op not in ("Conv", "ConvTranspose", "Gemm"):
+def _would_be_quantized(
+    plan: Plan, node: Node, unpacked: Container[str], through: Node | None = None
+) -> bool:
+    """It rounds the float weight of a layer between two pairs by itself, with one step.
+
+    It does so to a MatMul only once that is a Gemm, `through` the Add that follows it.
+    """
+    if node.op not in ("Conv", "ConvTranspose", "Gemm") and not through:
         return False
     if plan.forms.get(node.name) is UNPACKED or node.name in unpacked:
-        return bool(plan.pairs_before(node) and plan.pairs_after(node))
-    return not plan.is_quantized(node) and is_between_our_pairs(plan, node)
+        return bool(plan.pairs_before(node) and plan.pairs_after(through or node))
+    return not plan.is_quantized(node) and is_between_our_pairs(plan, node, through)

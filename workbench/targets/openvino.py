@@ -11,7 +11,7 @@ from typing import Any
 from workbench.errors import WorkbenchError
 from workbench.files import temporary_folder
 from workbench.formats.integer import UINT8
-from workbench.graph.graph import Array, Graph
+from workbench.graph.graph import Array, Graph, Node
 from workbench.graph.operators import CLAMPS, GATED, MOVES, POOLS, QDQ, WEIGHTED
 from workbench.io.write import write
 from workbench.lowering.lowered import Lowered
@@ -30,6 +30,7 @@ _CONVERSIONS = frozenset({"Convert", "FakeQuantize", "Reorder"})
 _NO_WORK = frozenset({"Input", "Output", "Reshape"})
 #: Kernels that compute in float, even when they read and write codes.
 _IN_FLOAT = frozenset({"Eltwise", "Subgraph"})
+_LAYERS = frozenset({"Convolution", "Deconvolution", "FullyConnected"})
 _CODES = frozenset({"i4", "i8", "u4", "u8"})
 _importing = threading.Lock()
 
@@ -161,8 +162,9 @@ def _kernels(ran: Any, graph: Graph, times: Mapping[str, float]) -> Iterator[Ker
             continue
         taken = [graph.nodes[n] for n in numbers_in(_fact(operation, "originalLayersNames"))]
         work = [node for node in taken if node.op not in QDQ and node.name not in in_integers]
-        if kind == "FullyConnected" and work:  # it may be named after the Add of its bias alone
-            work += [n for n in map(graph.producer, work[0].inputs) if n and n.op in WEIGHTED][:1]
+        if kind in _LAYERS:  # its list may lack its layer, or be that of the kernel before it
+            clues = [graph.nodes[n] for n in numbers_in(name)] + work
+            work = [layer for clue in clues if (layer := _layer_before(graph, clue))][:1] + work
         node = min(work or taken, key=lambda node: node.op not in WEIGHTED, default=None)
         origins[name] = node.name if node else next(iter(before), "")
         if kind in _NO_WORK:
@@ -178,6 +180,14 @@ def _kernels(ran: Any, graph: Graph, times: Mapping[str, float]) -> Iterator[Ker
         elif kind == "FullyConnected" and _fact(operation, "runtimePrecision") in _CODES:
             reason = "only its weight is quantized, but with VNNI it rounds its input to 8 bits"
         yield KernelRun(origins[name], kind, integer, times[name], reason)
+
+
+def _layer_before(graph: Graph, node: Node | None) -> Node | None:
+    """Return the layer whose kernel could take in a node, such as the Add of its bias."""
+    while node and node.op not in WEIGHTED | QDQ:
+        tensors = graph.varying.intersection(node.inputs)
+        node = graph.producer(*tensors) if len(tensors) == 1 else None
+    return node if node and node.op in WEIGHTED else None
 
 
 TARGET = OpenVino()

@@ -14,6 +14,9 @@ from workbench.lowering.lowered import Lowered
 from workbench.plan.plan import Plan
 from workbench.targets.fences import float_fences
 
+_RECTIFIERS = frozenset({"LeakyRelu", "PRelu", "Relu"})
+_AFFINE = frozenset({"Add", "BatchNormalization", "Div", "Mul", "Neg", "Sub"})
+
 
 def legalized(lowered: Lowered, plan: Plan) -> Lowered:
     graph, edits = lowered.graph, dict[str, Edit]()
@@ -21,6 +24,7 @@ def legalized(lowered: Lowered, plan: Plan) -> Lowered:
     edits |= {node.name: _with_clip for node in swishes if may_expand(plan.graph, node)}
     edits |= {node.name: _through_int32 for node in _casts_of_codes(graph)}
     edits |= {node.name: _after_max for node in (*_links_of_chains(graph, plan), *_shuffled(graph))}
+    edits |= {node.name: _before_max for node in _rectifiers_of_negative_gains(graph)}
     lowered = lowered.edited(float_fences(plan)).edited(edits)
     return lowered.bypassed(dict(_repeated_pairs(lowered.graph, plan)))
 
@@ -45,6 +49,37 @@ def _shuffled(graph: Graph) -> Iterator[Node]:
     for node in graph.nodes if graph.quantized else ():
         if node.op == "DepthToSpace":
             yield from (reader for reader in graph.readers(node.output) if reader.op in MOVES)
+
+
+def _rectifiers_of_negative_gains(graph: Graph) -> Iterator[Node]:
+    """Yield each rectifier between a layer with no bias and a gain below zero.
+
+    It moves the gain into the weight's steps, as if `relu(x) × g` were `relu(x × g)`.
+    """
+    for layer in (node for node in graph.nodes if node.op in WEIGHTED and not node.input(2)):
+        rectifier = graph.sole_reader(layer.output) if graph.quantized else None
+        if rectifier and rectifier.op in _RECTIFIERS and _meets_negative_gain(graph, rectifier):
+            yield rectifier
+
+
+def _meets_negative_gain(graph: Graph, node: Node) -> bool:
+    while (reader := graph.sole_reader(node.output)) and reader.op in _AFFINE:
+        others = [tensor for tensor in reader.inputs if tensor != node.output]
+        if graph.varying.intersection(others):
+            return False
+        if reader.op == "Neg" or (reader.op == "Sub" and reader.inputs[1] == node.output):
+            return True
+        gain = graph.constants.get(others[0]) if others else None
+        if reader.op not in ("Add", "Sub") and (gain is None or (gain < 0).any()):
+            return True
+        node = reader
+    return False
+
+
+def _before_max(build: Builder, node: Node) -> None:
+    x = build.names.fresh(f"{node.name}/apart")
+    build.append(replace(node, outputs=(x,)))
+    build.append(Node(x, "Max", (x, x), node.outputs, node.scope))
 
 
 def _after_max(build: Builder, node: Node) -> None:
