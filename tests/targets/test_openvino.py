@@ -185,10 +185,10 @@ WRONG_AS_WRITTEN = {
         "N,32",
         "a = MatMul(x, m)  r = Relu(a)  c = MatMul(r, m2)  d = Relu(c)  y = Neg(d)",
     ),
-    "a norm with negative gains after a Relu": (
-        "N,32",
+    "an offset and gains of either sign after a Relu": (
+        "1,8,32",
         "a = MatMul(x, m)  r = Relu(a)  c = MatMul(r, m2)  d = Relu(c)"
-        "  y = BatchNormalization(d, signs, signs, signs, ones)",
+        "  e = Add(d, signs)  y = Mul(signs, e)",
     ),
     "a pool that counts its padding": (
         "1,32,4,4",
@@ -209,7 +209,7 @@ def test_what_it_would_compute_wrongly_is_written_in_another_way(case):
     shape, body = WRONG_AS_WRITTEN[case]
     y = ",".join("?" * len(shape.split(",")))
     weights = {"m": (32, 32), "m2": (32, 32), "w": (32, 32, 1, 1), "wide": (128, 32, 1, 1)}
-    weights |= {"signs": np.resize([1.0, -1.0], 32), "ones": np.ones(32)}
+    weights |= {"signs": np.resize([1.0, -1.0], 32)}
     proto = model(f"(float[{shape}] x) => (float[{y}] y) {{ {body} }}", **weights)
     assert quantized(proto, RECIPE.disable("elementwise_qdq")).accuracy.worst_sqnr > 28
 

@@ -15,7 +15,7 @@ from workbench.plan.plan import Plan
 from workbench.targets.fences import float_fences
 
 _RECTIFIERS = frozenset({"LeakyRelu", "PRelu", "Relu"})
-_AFFINE = frozenset({"Add", "BatchNormalization", "Div", "Mul", "Neg", "Sub"})
+_AFFINE = frozenset({"Add", "Div", "Mul", "Neg", "Sub"})
 
 
 def legalized(lowered: Lowered, plan: Plan) -> Lowered:
