@@ -13,6 +13,7 @@ LINKS = {
     "relu": "{y} = Relu ({p})",
     "bias": "{y} = Add ({p}, b)",
     "skip": "{y} = Add ({p}, {x})",
+    "skip and relu": "{p}s = Add ({x}, {p})  {y} = Relu ({p}s)",
     "bias and skip": "{p}b = Add ({p}, b)  {y} = Add ({p}b, {x})",
     "bias and view": "{p}b = Add ({p}, b)  {p}s = Shape ({p}b)  {y} = Reshape ({p}b, {p}s)",
     "view": "{p}s = Shape ({p})  {y} = Reshape ({p}, {p}s)",
@@ -62,13 +63,14 @@ def test_onnx_runtime_runs_each_product_in_its_format(link, shape):
         assert loss_in_the_runtime(proto, result, data) < 1, formats
 
 
-@pytest.mark.parametrize("link", ["bias and skip", "skip"])
-@pytest.mark.parametrize("middle", ["w8a8", "w4"])
+@pytest.mark.parametrize("link", ["bias and skip", "skip and relu"])
+@pytest.mark.parametrize("middle", ["w8a8", "w8", "w4"])
 def test_openvino_computes_products_as_written_and_names_each(link, middle):
     proto = chain(link, "1,8,32")
     result = wb.quantize(proto, data := feeds(proto, 16), mixed("openvino", "w8a8", middle))
     products = result.kernels.query("kernel == 'FullyConnected'")
     assert list(products.node) == ["first", "middle", "last"]
+    assert list(products.integer) == [True, middle == "w8a8", True]
     assert loss_in_the_runtime(proto, result, data) < 1
 
 

@@ -4,15 +4,15 @@ import functools
 import importlib
 import os
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from workbench.errors import WorkbenchError
 from workbench.files import temporary_folder
 from workbench.formats.integer import UINT8
-from workbench.graph.graph import Array, Graph, Node
-from workbench.graph.operators import CLAMPS, GATED, MOVES, POOLS, QDQ, WEIGHTED
+from workbench.graph.graph import Array, Graph
+from workbench.graph.operators import CLAMPS, GATED, MOVES, POOLS, WEIGHTED
 from workbench.io.write import write
 from workbench.lowering.lowered import Lowered
 from workbench.lowering.unpacked import UNPACKED
@@ -20,18 +20,13 @@ from workbench.plan.kernels import Kernel, KernelTable
 from workbench.plan.plan import Plan
 from workbench.progress import track
 from workbench.targets import limits
-from workbench.targets.base import Feeds, KernelRun, Runner, Target, numbered, numbers_in
+from workbench.targets.base import Feeds, KernelRun, Runner, Target, numbered
+from workbench.targets.openvino_kernels import kernel_runs, mean_times
 from workbench.targets.openvino_quirks import legalized
 from workbench.targets.x86 import PAIR_SUMS
 
 _OTHER_POST_OPS = {"Gelu", "HardSigmoid", "LeakyRelu", "Mul", "PRelu", "Sigmoid", "Tanh"}
 _PROFILED_RUNS = 15
-_CONVERSIONS = frozenset({"Convert", "FakeQuantize", "Reorder"})
-_NO_WORK = frozenset({"Input", "Output", "Reshape"})
-#: Kernels that compute in float, even when they read and write codes.
-_IN_FLOAT = frozenset({"Eltwise", "Subgraph"})
-_LAYERS = frozenset({"Convolution", "Deconvolution", "FullyConnected"})
-_CODES = frozenset({"i4", "i8", "u4", "u8"})
 _importing = threading.Lock()
 
 
@@ -75,15 +70,15 @@ class OpenVino(Target):
             raise WorkbenchError("OpenVINO chooses its kernels as it runs, so that needs data.")
         run = _Compiled(numbered(graph), threads, profile=True)
         run(feeds[0])
-        first = _mean_times(run.model.get_runtime_model())
+        first = mean_times(run.model.get_runtime_model())
         for turn in track(range(_PROFILED_RUNS), "Profiling"):
             run(feeds[turn % len(feeds)])
         ran = run.model.get_runtime_model()
         times = {  # without the first run, in which kernels are compiled
             name: max(mean + (mean - first[name]) / _PROFILED_RUNS, 0)
-            for name, mean in _mean_times(ran).items()
+            for name, mean in mean_times(ran).items()
         }
-        return list(_kernels(ran, graph, times))
+        return list(kernel_runs(ran, graph, times))
 
 
 class _Compiled:
@@ -138,56 +133,6 @@ def core() -> Any:
     runtime = openvino.Core()
     runtime.set_property({"ENABLE_MMAP": False})  # a model's file is gone once it is compiled
     return runtime
-
-
-def _fact(operation: Any, key: str) -> str:
-    return str(operation.get_rt_info()[key].astype(str))
-
-
-def _mean_times(ran: Any) -> dict[str, float]:
-    """Return each kernel's milliseconds. One under a microsecond is said not to have run."""
-    texts = {each.get_friendly_name(): _fact(each, "execTimeMcs") for each in ran.get_ops()}
-    return {name: float(text.replace("not_executed", "0")) / 1000 for name, text in texts.items()}
-
-
-def _kernels(ran: Any, graph: Graph, times: Mapping[str, float]) -> Iterator[KernelRun]:
-    """Yield what ran, each on behalf of the layer, or else of the first node, that it took in."""
-    origins: dict[str, str] = {}  # of everything that depends on the feed
-    in_integers: set[str] = set()
-    for operation in ran.get_ordered_ops():
-        kind, name = _fact(operation, "layerType"), operation.get_friendly_name()
-        makers = [value.get_node().get_friendly_name() for value in operation.input_values()]
-        before = [origins[maker] for maker in makers if maker in origins]
-        if kind != "Input" and not before:
-            continue
-        taken = [graph.nodes[n] for n in numbers_in(_fact(operation, "originalLayersNames"))]
-        work = [node for node in taken if node.op not in QDQ and node.name not in in_integers]
-        if kind in _LAYERS:  # its list may lack its layer, or be that of the kernel before it
-            clues = [graph.nodes[n] for n in numbers_in(name)] + work
-            work = [layer for clue in clues if (layer := _layer_before(graph, clue))][:1] + work
-        node = min(work or taken, key=lambda node: node.op not in WEIGHTED, default=None)
-        origins[name] = node.name if node else next(iter(before), "")
-        if kind in _NO_WORK:
-            continue
-        integer, reason = False, ""
-        if kind in _CONVERSIONS or node is None or not work:
-            reason = "it converts between types or layouts"
-        elif node.name in graph.subgraphs:
-            reason = "OpenVINO does not tell which kernels run inside it"
-        elif kind not in _IN_FLOAT and _fact(operation, "primitiveType").lower().endswith("_i8"):
-            integer = True
-            in_integers.add(node.name)
-        elif kind == "FullyConnected" and _fact(operation, "runtimePrecision") in _CODES:
-            reason = "only its weight is quantized, but with VNNI it rounds its input to 8 bits"
-        yield KernelRun(origins[name], kind, integer, times[name], reason)
-
-
-def _layer_before(graph: Graph, node: Node | None) -> Node | None:
-    """Return the layer whose kernel could take in a node, such as the Add of its bias."""
-    while node and node.op not in WEIGHTED | QDQ:
-        tensors = graph.varying.intersection(node.inputs)
-        node = graph.producer(*tensors) if len(tensors) == 1 else None
-    return node if node and node.op in WEIGHTED else None
 
 
 TARGET = OpenVino()
