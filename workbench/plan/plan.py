@@ -70,6 +70,10 @@ class PlanView:
         """Tell whether a node is quantized without pairs on its activations."""
         return self.is_quantized(node) and not self.is_static(node)
 
+    def has_pinned_weight(self, node: Node) -> bool:
+        stored = (self.quantizer(weight.edge) for weight in weights_of(self.graph, node))
+        return any(pair and pair.pinned for pair in stored)
+
     def token_grid(self, edge: Edge) -> Grid | None:
         """Return the grid of each row over its peak, if an edge's reader finds a step for each."""
         form = self.forms.get(edge.reader)

@@ -120,8 +120,7 @@ class Formats(Pass):
     def _give(self, plan: Draft, statistics: Statistics, node: Node, choice: _Choice) -> _Choice:
         """Give a node its choice, or what comes nearest, and return which."""
         (name, reason, own), block = choice, self.block
-        stored = [plan.quantizer(weight.edge) for weight in weights_of(plan.graph, node)]
-        if any(pair and pair.pinned for pair in stored):
+        if plan.has_pinned_weight(node):
             if name != plan.format_of(node):
                 plan.decline(node, PINNED)
                 plan.warnings.append(_CAME_QUANTIZED)

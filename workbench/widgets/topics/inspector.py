@@ -9,7 +9,6 @@ from workbench.formats.names import STATIC
 from workbench.graph.graph import Edge, Node
 from workbench.graph.operators import WEIGHTED
 from workbench.graph.patterns import results
-from workbench.graph.weights import weights_of
 from workbench.plan.quantizer import Method
 from workbench.result import Result
 from workbench.widgets.history import Subject
@@ -81,9 +80,7 @@ def _format(result: Result, node: Node) -> Json | None:
         return None
     possible = (name for name in plan.table.formats if statistics.available or name not in STATIC)
     choices = [name for name in possible if not refusal(plan, statistics, node, name)]
-    pinned = any(
-        pair.pinned for w in weights_of(plan.graph, node) if (pair := plan.quantizer(w.edge))
-    )
+    pinned = plan.has_pinned_weight(node)
     return {
         "name": current,
         "own": recipe.is_enabled("formats") and node.name in dict(recipe["formats"].nodes),
