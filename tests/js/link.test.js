@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { link } from "#static/link.js";
+import { deferred, link } from "#static/link.js";
 
 // Node imports no blobs, so each becomes a data URL.
 const urls = new Set();
@@ -43,4 +43,17 @@ test("a missing module and a circle are told with the way to them", async () => 
     link({ "a.js": a, "b.js": b }, "a.js"),
     /Circular import: a.js → b.js → a.js$/,
   );
+});
+
+test("a widget initializes without loading, and loads once for all its views", async () => {
+  const calls = [];
+  const note = (name) => (context) => calls.push(`${name} ${context}`);
+  const widget = deferred(async () => {
+    calls.push("load");
+    return { default: () => ({ initialize: note("initialize"), render: note("render") }) };
+  })();
+  assert.equal(widget.initialize("model"), undefined);
+  assert.deepEqual(calls, []);
+  await Promise.all([widget.render("left"), widget.render("right")]);
+  assert.deepEqual(calls, ["load", "initialize model", "render left", "render right"]);
 });

@@ -23,7 +23,7 @@ from workbench.widgets.topics import plain
 class Widget(anywidget.AnyWidget):
     """The front end, joined to a controller."""
 
-    _esm = scripts.script("widget.js")
+    _esm = scripts.script("widget.js") + "export default deferred(load);"
     _css = scripts.styles()
     _options = traitlets.Dict().tag(sync=True)
 

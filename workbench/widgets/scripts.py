@@ -23,17 +23,14 @@ def script_json(value: object) -> str:
 
 @cache
 def script(entry: str) -> str:
-    """Return an ES module that loads `entry`, calls it `app`, and has the same default export."""
+    """Return an ES module whose function `load` gives what `entry` exports."""
     modules = {
         path.relative_to(STATIC).as_posix(): path.read_text("utf-8")
         for path in sorted(STATIC.rglob("*.js"))
     }
     linker = modules.pop("link.js")
     modules["dagre.js"] = f"export const workerSource = {json.dumps(_layout_worker())};"
-    return (
-        f"{linker}\nconst app = await link({script_json(modules)}, {json.dumps(entry)});\n"
-        "export default app.default;\n"
-    )
+    return f"{linker}\nconst load = () => link({script_json(modules)}, {json.dumps(entry)});\n"
 
 
 @cache

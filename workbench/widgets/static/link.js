@@ -34,3 +34,32 @@ export async function link(sources, entry) {
     for (const url of urls.values()) URL.revokeObjectURL(url);
   }
 }
+
+/**
+ * Stands in for a widget, and loads it when it is first drawn. anywidget waits 2 s for a widget to
+ * initialize, and after that drops every message from the kernel.
+ * @template Context
+ * @param {() => Promise<{ default: () => Record<"initialize" | "render", (context: Context) => unknown> }>} load
+ */
+export const deferred = (load) => () => {
+  /** @type {Context} */
+  let initial;
+  const start = async () => {
+    const widget = (await load()).default();
+    widget.initialize(initial);
+    return widget;
+  };
+  /** @type {ReturnType<typeof start> | undefined} */
+  let started;
+  return {
+    /** @param {Context} context */
+    initialize(context) {
+      initial = context;
+    },
+    /** @param {Context} context */
+    async render(context) {
+      started ??= start();
+      return (await started).render(context);
+    },
+  };
+};
