@@ -66,9 +66,19 @@ def run(proto, data, optimize=True):
     return np.concatenate([out.ravel() for feed in data for out in session.run(None, feed)])
 
 
+def run_on(snapshot, data):
+    """Return the same from a snapshot's own target."""
+    runner = snapshot.target.open(snapshot.lowered.graph)
+    return np.concatenate([out.ravel() for feed in data for out in runner(feed).values()])
+
+
 def sqnr(original, other, data, optimize=True):
     """Return how close two models' outputs are, in dB, measured without the product."""
-    expected, actual = (run(m, data, optimize).astype(np.float64) for m in (original, other))
+    return decibels(run(original, data, optimize), run(other, data, optimize))
+
+
+def decibels(expected, actual):
+    expected, actual = expected.astype(np.float64), actual.astype(np.float64)
     return 10 * np.log10(np.sum(expected**2) / max(np.sum((actual - expected) ** 2), 1e-30))
 
 

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import workbench as wb
-from tests.models import feeds, model, run, sqnr
+from tests.models import decibels, feeds, model, run, run_on, sqnr
 from workbench import targets
 
 CONVOLUTIONAL = model(
@@ -163,10 +163,7 @@ def closeness(original, step, target):
     data = feeds(original, 2)
     if target != "openvino":
         return sqnr(original, step.after, data, optimize=target == "onnxruntime")
-    runner = targets.find(target).open(step.snapshot_after.lowered.graph)
-    got = np.concatenate([output.ravel() for feed in data for output in runner(feed).values()])
-    wanted = run(original, data)
-    return 10 * np.log10(np.sum(wanted**2) / max(np.sum((got - wanted) ** 2), 1e-30))
+    return decibels(run(original, data), run_on(step.snapshot_after, data))
 
 
 #: OpenVINO opens no Loop like that of `branching`, even in float.

@@ -1,11 +1,9 @@
 """A runtime's optimizer leaves each layer the kernel and the accuracy of its format."""
 
-import numpy as np
 import pytest
 
 import workbench as wb
-from tests.models import feeds, model, run
-from workbench import targets
+from tests.models import decibels, feeds, model, run, run_on
 from workbench.widgets.wording import coverage_headline
 
 #: What comes between a product `{p}` of `{x}` and the next one's input `{y}`.
@@ -41,10 +39,8 @@ def mixed(target, outer, middle):
 
 def loss_in_the_runtime(proto, result, data):
     """Return how many dB the result has less in its runtime than as it is written."""
-    runner = targets.find(result.recipe.target).open(result.snapshot.lowered.graph)
-    ran = np.concatenate([runner(feed)["y"].ravel() for feed in data])
     wanted, written = run(proto, data), run(result.model, data, optimize=False)
-    return 10 * np.log10(np.sum((ran - wanted) ** 2) / np.sum((written - wanted) ** 2))
+    return decibels(wanted, written) - decibels(wanted, run_on(result.snapshot, data))
 
 
 @pytest.mark.parametrize("shape", ["N,32", "1,8,32", "N,8,32"])

@@ -39,7 +39,7 @@ def is_outer_product(graph: Graph, node: Node) -> bool:
 
     Each result then has the whole error of both factors, and codes would save no room.
     """
-    return bool(_operands(graph, node)) and not weights_of(graph, node)
+    return not weights_of(graph, node) and bool(_operands(graph, node))
 
 
 def _operands(graph: Graph, node: Node) -> list[Weight]:

@@ -15,14 +15,16 @@ def float_fences(plan: Plan) -> dict[str, Edit]:
     return {node.name: fence_after for node in plan.graph.nodes if _would_fuse(plan, node)}
 
 
-def fence_after(build: Builder, node: Node) -> None:
-    fence = build.names.fresh(f"{node.name}/stays_float")
+def fence_after(
+    build: Builder, node: Node, op: str = "Sum", operands: int = 1, label: str = "stays_float"
+) -> None:
+    fence = build.names.fresh(f"{node.name}/{label}")
     build.append(replace(node, outputs=(fence,)))
-    build.append(Node(fence, "Sum", (fence,), node.outputs, node.scope))
+    build.append(Node(fence, op, (fence,) * operands, node.outputs, node.scope))
 
 
-def fence_before(build: Builder, node: Node) -> None:
-    fence = build.add("Sum", node.inputs[0], name=f"{node.name}/apart")
+def fence_before(build: Builder, node: Node, op: str = "Sum", operands: int = 1) -> None:
+    fence = build.add(op, *node.inputs[:1] * operands, name=f"{node.name}/apart")
     build.append(replace(node, inputs=(fence, *node.inputs[1:])))
 
 
@@ -36,11 +38,11 @@ def _would_fuse(plan: Plan, node: Node) -> bool:
     kernel = None if plan.is_quantized(node) or node.op in MOVES else plan.kernel(node)
     if kernel is None or not kernel.output_pair or kernel.form is not INTEGER:
         return False
-    return is_between_our_pairs(plan, node)
+    return is_between_our_pairs(plan, node, node)
 
 
-def is_between_our_pairs(plan: Plan, node: Node, last: Node | None = None) -> bool:
-    """Tell whether a node, or a run up to `last`, has pairs on all sides, and did not come so."""
-    before = plan.pairs_before(node)
-    after = plan.pairs_after(last or node) if before else []
+def is_between_our_pairs(plan: Plan, first: Node, last: Node) -> bool:
+    """Tell whether a run of nodes has pairs on all sides, and did not come so."""
+    before = plan.pairs_before(first)
+    after = plan.pairs_after(last) if before else []
     return bool(after) and not all(pair.owner == IMPORTER for pair in before + after)

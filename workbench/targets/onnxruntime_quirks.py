@@ -52,7 +52,7 @@ def _would_merge(plan: Plan, node: Node, unpacked: Container[str]) -> bool:
     if node.op == "Add":
         return any(
             _is_own_integer_product(plan, each.node, unpacked)
-            or _would_be_quantized(plan, each.node, unpacked, through=node)
+            or _is_float_between_pairs(plan, each.node, node, unpacked)
             for each in layers
             if each.node.op == "MatMul" and _may_become_gemm(graph, each.node)
         )
@@ -112,15 +112,13 @@ def _would_miss_its_kernel(plan: Plan, node: Node) -> bool:
     return bool(merges or plan.pairs_before(node) or plan.pairs_after(node))
 
 
-def _would_be_quantized(
-    plan: Plan, node: Node, unpacked: Container[str], through: Node | None = None
-) -> bool:
-    """It rounds the float weight of a layer between two pairs by itself, with one step.
+def _would_be_quantized(plan: Plan, node: Node, unpacked: Container[str]) -> bool:
+    """It rounds the float weight of a layer between two pairs by itself, with one step."""
+    rounds = node.op in ("Conv", "ConvTranspose", "Gemm")
+    return rounds and _is_float_between_pairs(plan, node, node, unpacked)
 
-    It does so to a MatMul only once that is a Gemm, `through` the Add that follows it.
-    """
-    if node.op not in ("Conv", "ConvTranspose", "Gemm") and not through:
-        return False
-    if plan.forms.get(node.name) is UNPACKED or node.name in unpacked:
-        return bool(plan.pairs_before(node) and plan.pairs_after(through or node))
-    return not plan.is_quantized(node) and is_between_our_pairs(plan, node, through)
+
+def _is_float_between_pairs(plan: Plan, layer: Node, last: Node, unpacked: Container[str]) -> bool:
+    if plan.forms.get(layer.name) is UNPACKED or layer.name in unpacked:
+        return bool(plan.pairs_before(layer) and plan.pairs_after(last))
+    return not plan.is_quantized(layer) and is_between_our_pairs(plan, layer, last)

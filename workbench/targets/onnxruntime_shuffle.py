@@ -10,6 +10,7 @@ import numpy as np
 
 from workbench.graph.builder import Builder, Edit
 from workbench.graph.graph import Graph, Node
+from workbench.graph.patterns import made_by
 from workbench.plan.plan import Plan
 
 
@@ -17,25 +18,15 @@ def quick_shuffles(graph: Graph, plan: Plan) -> dict[str, Edit]:
     """Return what is to stand for the Q of each `DQ → DepthToSpace → Q` on one grid."""
     edits: dict[str, Edit] = {}
     for planned in (node for node in plan.graph.nodes if node.op == "DepthToSpace"):
-        shuffle, channels = (
-            graph.by_name[planned.name],
-            (plan.graph.shape(planned.output) or ())[1:2],
-        )
-        before, after = graph.producer(shuffle.inputs[0]), graph.sole_reader(shuffle.output)
-        if (
-            not before
-            or not after
-            or (before.op, after.op) != ("DequantizeLinear", "QuantizeLinear")
-        ):
+        shuffle, shape = graph.by_name[planned.name], plan.graph.shape(planned.output) or ()
+        after = graph.sole_reader(shuffle.output)
+        before = made_by(graph, shuffle, 0, "DequantizeLinear")
+        if not before or not after or after.op != "QuantizeLinear":
             continue
         plain = shuffle.attribute("mode", b"DCR") == b"DCR" and "axis" not in after.attributes
-        if (
-            plain
-            and before.inputs[1:] == after.inputs[1:]
-            and channels
-            and isinstance(channels[0], int)
-        ):
-            edits[after.name] = partial(_move, before.inputs[0], shuffle, channels[0])
+        channels = shape[1] if len(shape) > 1 else None
+        if plain and before.inputs[1:] == after.inputs[1:] and isinstance(channels, int):
+            edits[after.name] = partial(_move, before.inputs[0], shuffle, channels)
     return edits
 
 

@@ -74,7 +74,9 @@ def _layer_before(graph: Graph, clues: Iterable[Node | None]) -> Node | None:
 def _layer_after(graph: Graph, start: str, known: Container[str]) -> Node | None:
     """Return the first unknown layer that a node's results reach with no other between."""
     reached = set(graph.by_name[start].outputs if start else graph.inputs)
-    for node in (node for node in graph.nodes if not reached.isdisjoint(node.inputs)):
+    for node in graph.nodes:
+        if reached.isdisjoint(node.inputs):
+            continue
         if node.op not in WEIGHTED:
             reached.update(node.outputs)
         elif node.name not in known:

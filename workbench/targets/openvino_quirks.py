@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 from onnx import TensorProto
 
@@ -12,10 +13,13 @@ from workbench.graph.patterns import operands
 from workbench.io.downgrade import may_expand
 from workbench.lowering.lowered import Lowered
 from workbench.plan.plan import Plan
-from workbench.targets.fences import float_fences
+from workbench.targets.fences import fence_after, fence_before, float_fences
 
 _RECTIFIERS = frozenset({"LeakyRelu", "PRelu", "Relu"})
 _AFFINE = frozenset({"Add", "Div", "Mul", "Neg", "Sub"})
+#: `Max(x, x)` only copies, and is the one way to say so that it does not see through.
+_after_max = partial(fence_before, op="Max", operands=2)
+_before_max = partial(fence_after, op="Max", operands=2, label="apart")
 
 
 def legalized(lowered: Lowered, plan: Plan) -> Lowered:
@@ -74,19 +78,6 @@ def _meets_negative_gain(graph: Graph, node: Node) -> bool:
             return True
         node = reader
     return False
-
-
-def _before_max(build: Builder, node: Node) -> None:
-    x = build.names.fresh(f"{node.name}/apart")
-    build.append(replace(node, outputs=(x,)))
-    build.append(Node(x, "Max", (x, x), node.outputs, node.scope))
-
-
-def _after_max(build: Builder, node: Node) -> None:
-    """`Max(x, x)` only copies, and is the one way to say so that it does not see through."""
-    x, *others = node.inputs
-    copy = build.add("Max", x, x, name=f"{node.name}/apart")
-    build.append(replace(node, inputs=(copy, *others)))
 
 
 def _with_clip(build: Builder, hard_swish: Node) -> None:
