@@ -14,6 +14,17 @@ RANDOM = np.random.default_rng(0)
 LAPLACE = RANDOM.laplace(size=(50, 2500, 8)).astype(np.float32)
 UNIFORM = RANDOM.uniform(-1, 3, (20, 500, 8)).astype(np.float32)
 
+NORMAL, OTHER = np.random.default_rng(1).standard_normal((2, 20, 2000, 8), np.float32)
+#: Values whose histogram is far from smooth, though none of them is wild.
+UNEVEN = {
+    "a plain background": np.where(OTHER < 1.3, np.float32(0.05), NORMAL),
+    "hard-swish": (3 * NORMAL - 3) * np.clip(NORMAL / 2, 0, 1),
+    "a mask that is mostly off": 1 / (1 + np.exp(8 - 4 * NORMAL)),
+    "narrow channels": NORMAL * np.geomspace(0.01, 10, 8, dtype=np.float32),
+    "far from zero": 5 + NORMAL / 10,
+    "few samples": LAPLACE[:4, :40],
+}
+
 
 @pytest.fixture(scope="module")
 def laplace():
@@ -66,6 +77,26 @@ def test_entropy_ignores_one_wild_value():
     low, high = chosen(statistics_of(values)["x"], "entropy")
     assert low < -3
     assert 3 < high < 10
+
+
+@pytest.mark.parametrize("rescaled", [False, True])
+@pytest.mark.parametrize("kind", UNEVEN)
+def test_entropy_does_not_clip_the_signal_to_resolve_an_uneven_histogram(kind, rescaled):
+    values = UNEVEN[kind]
+    summary = statistics_of(values)["x"]
+    summary = summary.divided(np.ones(8, np.float32)) if rescaled else summary
+    largest = np.abs(values).max()
+    low, high = chosen(summary, "entropy")
+    assert np.mean((values < low) | (values > high)) < 3e-5
+    assert squared_error(values, low, high) < (2 * largest / 255) ** 2 / 4
+
+
+@pytest.mark.parametrize("method", ["entropy", "mse"])
+@pytest.mark.parametrize("kind", UNEVEN)
+def test_sixteen_bits_leave_no_reason_to_clip(kind, method):
+    values = UNEVEN[kind]
+    low, high = chosen(statistics_of(values)["x"], method, bits=16)
+    assert low <= values.min() < values.max() <= high
 
 
 @pytest.mark.parametrize("method", get_args(Method))

@@ -9,6 +9,8 @@ from workbench.plan.quantizer import Method, RangeRule
 
 #: The methods that look at the histogram of all values.
 NEED_HISTOGRAM: frozenset[Method] = frozenset({"percentile", "entropy"})
+#: The largest share of the values other than 0 that `entropy` may clip.
+_MOST_CLIPPED = 1e-5
 
 
 def choose_range(summary: Summary, rule: RangeRule, format: Format) -> tuple[float, float]:
@@ -60,7 +62,10 @@ def _clipping_error(values: Array, weights: Array, limits: Array) -> Array:
 def _least_divergence(values: Array, shares: Array, largest: float, levels: int) -> float:
     """Return the threshold at which quantized magnitudes diverge least (KL) from the real ones.
 
-    With a level for every bin of the histogram, nothing is gained by clipping.
+    Only thresholds far out in the tail compete. The divergence counts clipped values but not how
+    far they move, and it falls with the step wherever the histogram is uneven within a level: at a
+    repeated value, a narrow channel or a thin sample. Left alone, it would clip the signal to
+    resolve those. With a level for every bin of the histogram, nothing is gained by clipping.
     """
     bins = 2048
     edges = np.linspace(0, largest, bins + 1)
@@ -75,5 +80,6 @@ def _least_divergence(values: Array, shares: Array, largest: float, levels: int)
         p, q = real[used] / real.sum(), quantized / quantized.sum()
         return float(p @ np.log(p / q))
 
-    candidates = range(bins, levels, -16) if mass.any() else ()
+    allowed = _MOST_CLIPPED * mass.sum()
+    candidates = [kept for kept in range(bins, levels, -16) if mass[kept:].sum() < allowed]
     return largest * min(candidates, key=divergence, default=bins) / bins
