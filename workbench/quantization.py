@@ -6,14 +6,18 @@ import pandas as pd
 
 from workbench import targets
 from workbench.graph.graph import Graph
+from workbench.importing.originals import restore_originals
 from workbench.io import write
+from workbench.measure.budget.table import FEEDS, budget_table
 from workbench.measure.comparison import Comparison
 from workbench.measure.kernels import kernel_table
 from workbench.measure.latency import Latency, race
 from workbench.measure.layers import layer_table
 from workbench.measure.measurement import Measurement
 from workbench.memo import cached_property
+from workbench.passes.prepare.import_qdq import foldings
 from workbench.plan.plan import Plan
+from workbench.plan.rewrite import Rewrite
 from workbench.project import Project
 from workbench.recipe import Recipe
 
@@ -73,6 +77,21 @@ class Quantization(Measurement):
     def layers(self) -> pd.DataFrame:
         """For each quantized activation, the error that it adds and the error so far."""
         return layer_table(self.snapshot, self.baseline.samples)
+
+    @cached_property
+    def error_budget(self) -> pd.DataFrame:
+        """Each quantizer's share of the noise at the outputs, largest first."""
+        samples = self.baseline.affordable(most=FEEDS)
+        return budget_table(self.snapshot.numbers, self.unrounded, self.baseline, samples)
+
+    @cached_property
+    def unrounded(self) -> Graph:
+        """The float graph, with the reference's constants in place of a file's rounded ones."""
+        plan, original = self.plan, self.project.pipeline.reference
+        if original is None or not any(pair.pinned for *_, pair in plan.quantizers.values()):
+            return plan.graph
+        restore_originals(rewrite := Rewrite(plan), foldings(Plan(original, plan.table)))
+        return rewrite.freeze().graph
 
     def compare(self, earlier: "Quantization") -> Comparison:
         """Measure what changed since another result of the same workbench."""

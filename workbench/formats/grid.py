@@ -87,6 +87,15 @@ class Grid:
         values *= self.steps_over(codes)
         return values
 
+    def rounded(self, values: Array, factor: Array) -> Array:
+        """Return what a pair makes of values that it gets divided by a factor, multiplied back."""
+        steps = self.steps_over(values) * factor
+        zero = self.format.spread(self.zero_point, values.shape).astype(np.float32)
+        codes = self.format.nearest(np.asarray(values / steps))
+        np.clip(codes, *(limit - zero for limit in self.format.limits), out=codes)
+        codes *= steps
+        return codes
+
     @cached_property
     def _key(self) -> tuple[object, ...]:
         layout = self.dtype, self.format.bits, self.axis, self.format.block

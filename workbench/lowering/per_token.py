@@ -11,7 +11,7 @@ import numpy as np
 
 from workbench.formats.grid import Grid
 from workbench.formats.integer import UINT8
-from workbench.graph.graph import Node
+from workbench.graph.graph import Array, Node
 from workbench.graph.layer import Layer
 from workbench.lowering.emitter import Emitter, Expansion
 
@@ -51,6 +51,11 @@ class PerToken(Expansion):
         )
         if bias:
             emitter.add("Add", scaled, *bias, name=f"{node.name}/Add", output=result)
+
+
+def token_peaks(grid: Grid, values: Array) -> Array:
+    """Return what each row is divided by, as the lowered nodes find it."""
+    return np.asarray(np.abs(values).max(-1, keepdims=True, initial=LEAST_PEAK))
 
 
 PER_TOKEN = PerToken("integer, with a step for each token", static=False)

@@ -102,6 +102,11 @@ class Numbers:
         change, values = self._change(edge), self.plan.graph.constants[edge.tensor]
         return reduce(np.multiply if change.op == "Mul" else np.add, change.operands(), values)
 
+    def in_effect(self, edge: Edge) -> Array:
+        """Return the values that a constant's codes stand for, with any rescaling undone."""
+        change, values = self._change(edge), self.grid(edge).dequantize(self.codes(edge))
+        return reduce(np.divide if change.op == "Mul" else np.subtract, change.operands(), values)
+
     def origin(self, edge: Edge) -> Origin:
         """Return how nodes could make that from what the user's file stores."""
         change = self._change(edge)

@@ -103,7 +103,7 @@ def cut(graph: Graph, sizes: Mapping[str, int]) -> list[Graph]:
     for start in reversed(range(len(main))):
         size += sum(sizes.get(tensor, 0) for tensor in main[start].outputs)
         if size >= _STAGE_BYTES or not start:
-            stage, size = _stage(graph, main[start:end], needed), 0
+            stage, size = stage_of(graph, main[start:end], needed), 0
             if all(t in graph.inputs or graph.dtype(t) in _PORTABLE for t in stage.inputs):
                 stages.append(stage)
                 needed.update(stage.inputs)
@@ -111,7 +111,7 @@ def cut(graph: Graph, sizes: Mapping[str, int]) -> list[Graph]:
     return stages[::-1]
 
 
-def _stage(graph: Graph, nodes: Sequence[Node], needed: set[str]) -> Graph:
+def stage_of(graph: Graph, nodes: Sequence[Node], needed: set[str]) -> Graph:
     """Return the graph of some nodes of the main scope, with their subgraphs."""
     made = [tensor for node in nodes for tensor in node.outputs]
     inner = [node for node in graph.nodes if node.scope]

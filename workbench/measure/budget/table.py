@@ -1,0 +1,69 @@
+"""The error budget of a plan, as a table."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from workbench.graph.graph import Graph
+from workbench.graph.patterns import source as maker_of
+from workbench.measure.baseline import Baseline
+from workbench.measure.budget.pricing import Prices, price
+from workbench.measure.budget.sources import Source, sources_of
+from workbench.plan.numbers import Numbers
+from workbench.plan.plan import Plan
+from workbench.samples import Samples
+
+COLUMNS = ["node", "tensor", "kind", "share", "clipping", "share_low", "share_high"]
+#: The most feeds that a budget is taken on.
+FEEDS = 16
+_RESAMPLES = 400
+
+
+def prices_on(
+    baseline: Baseline, graph: Graph, sources: Iterable[Source], samples: Samples
+) -> Prices:
+    examples = baseline.evaluator_on(samples).examples(len(samples))
+    return price(graph, list(sources), baseline.closeness.outputs, examples)
+
+
+def budget_table(
+    numbers: Numbers, graph: Graph, baseline: Baseline, samples: Samples
+) -> pd.DataFrame:
+    """Return each quantizer's share of the noise, largest first. `graph` has the true weights."""
+    plan, sources = numbers.plan, sources_of(numbers)
+    if not sources:
+        return pd.DataFrame(columns=COLUMNS).astype(dict.fromkeys(COLUMNS[3:], float))
+    clipped = filter(None, (source.clipping for source in sources))
+    prices = prices_on(baseline, graph, [*sources, *clipped], samples)
+    noise = np.array([prices.by_feed[source] for source in sources])
+    count = noise.shape[1]
+    draws = np.random.default_rng(0).multinomial(count, [1 / count] * count, _RESAMPLES)
+    shares = _shares(noise.sum(axis=1))
+    low, high = np.quantile(_shares(noise @ draws.T), [0.025, 0.975], axis=1)
+    columns = (
+        [node_of(plan, source) for source in sources],
+        [source.tensor for source in sources],
+        ["weight" if source.tensor in graph.constants else "activation" for source in sources],
+        shares,
+        [min(prices[s.clipping] / (prices[s] or 1), 1) if s.clipping else 0.0 for s in sources],
+        np.minimum(low, shares) if count > 1 else 0 * shares,
+        np.maximum(high, shares) if count > 1 else 1 + 0 * shares,
+    )
+    table = pd.DataFrame(dict(zip(COLUMNS, columns, strict=True)))
+    return table.sort_values("share", ascending=False, kind="stable", ignore_index=True)
+
+
+def _shares(noise: np.ndarray) -> np.ndarray:
+    total = noise.sum(axis=0)
+    return np.asarray(noise / np.where(total > 0, total, 1))
+
+
+def node_of(plan: Plan, source: Source) -> str:
+    """Return the node for whose sake a tensor is rounded: its maker, or else its first reader."""
+    maker = maker_of(plan.graph, source.tensor)
+    pairs = [pair for edge in source.edges for pair in plan.quantizers.get(edge, ())]
+    readers = [edge.reader for edge in source.edges if edge.reader in plan.graph.by_name]
+    if maker and (not readers or any(maker.name in pair.serves for pair in pairs)):
+        return maker.name
+    return readers[0] if readers else ""
