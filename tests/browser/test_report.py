@@ -11,4 +11,4 @@ def test_a_report_opened_from_disk_draws_each_pass(page, tmp_path):
     removed = page.locator("[data-side=after] .wb-node[data-change=removed]")
     expect(removed).to_have_attribute("data-node", f"norm{MARKUP}")
     expect(page.locator(".wb-changes")).to_contain_text(MARKUP)
-    assert page.locator("img").evaluate_all("all => all.map(i => i.naturalWidth > 0)") == [True] * 3
+    assert page.locator("img").evaluate_all("all => all.map(i => i.naturalWidth > 0)") == [True] * 4

@@ -62,6 +62,37 @@ def test_each_tab_works_and_shows_names_as_text(notebook):
     expect(notebook.page.locator("img[src=x]")).to_have_count(0)
 
 
+def test_the_budget_leads_to_its_node_and_is_dimmed_when_out_of_date(notebook):
+    notebook.open(notebook.bench("with_markup(lopsided()), recipe=uncured()"))
+    view = notebook.show(0)
+    layers, inspector = open_tab(view, "Layers"), view.locator(".wb-inspector")
+    budget = layers.locator("[data-chart=budget]")
+    expect(budget).to_contain_text(re.compile(r"1 of \d+ quantizers holds"))
+    largest = budget.get_by_role("button").first
+    node, share = largest.locator("bdi").inner_text(), largest.locator("b").inner_text()
+    assert node.endswith(MARKUP)
+    largest.click()
+    expect(inspector.locator("h3")).to_have_text(node)
+    expect(inspector.locator("section", has_text="Share of the")).to_contain_text(share)
+
+    graph = open_tab(view, "Graph")
+    graph.get_by_label("Colour").select_option("share")
+    expect(graph.locator("[data-side=after] [data-selected]")).to_have_css("--heat", "1")
+    expect(graph.locator(".wb-legend")).to_contain_text("25% or more")
+
+    open_tab(view, "Layers")
+    settle(view)
+    dimmed = """(menu) => {
+        menu.value = "16";
+        menu.dispatchEvent(new Event("change"));
+        const budget = document.querySelector("[data-chart=budget]");
+        return new Promise(queueMicrotask).then(() => budget.parentElement.ariaBusy);
+    }"""
+    assert inspector.get_by_label("Bits").evaluate(dimmed) == "true"
+    expect(largest).not_to_contain_text(share)
+    expect(notebook.page.locator("img[src=x]")).to_have_count(0)
+
+
 def test_settings_are_pinned_restored_ablated_and_tuned(notebook):
     notebook.open(notebook.bench("residual()"))
     view = notebook.show(0)

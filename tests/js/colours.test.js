@@ -6,11 +6,11 @@ import { connected, settled } from "./support.js";
 
 const [INTEGER, FLOAT] = [{ integer: true }, { integer: false }];
 
-async function colouring(name, topic, rows) {
+async function colouring(name, topic, rows, key = "rows") {
   const line = connected();
   const { paint } = colours(line.kernel.topic.bind(line.kernel), signal(name));
   await settled();
-  if (topic) await line.answer(topic, { rows });
+  if (topic) await line.answer(topic, { [key]: rows });
   return {
     ...line,
     paint: (node, state = INTEGER, side = "after") => paint.value(node, state, side),
@@ -42,6 +42,15 @@ test("error runs from cold at 45 dB to hot at 10 dB", async () => {
     rows.map(({ node }) => paint(node).note),
     [null, "45 dB", "38 dB", "−3 dB"],
   );
+});
+
+test("a share is hot at a quarter of the error, and is not kept for another setting", async () => {
+  const nodes = [0.6, 0.0625, 0].map((share, node) => ({ node, share }));
+  const { paint, state } = await colouring("share", "error_budget", nodes, "nodes");
+  assert.deepEqual(paint(0), { tone: "heat", heat: 1, note: "60%" });
+  assert.deepEqual([paint(1).heat, paint(2).heat], [0.5, 0]);
+  await state({ setting: 1 });
+  assert.equal(paint(0).tone, "unknown");
 });
 
 test("time is a share of the slowest node's, and is not kept for another setting", async () => {

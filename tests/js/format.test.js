@@ -1,6 +1,15 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { count, decibels, duration, fixed, number, percent, tail } from "#static/core/format.js";
+import {
+  count,
+  decibels,
+  duration,
+  fixed,
+  number,
+  percent,
+  share,
+  tail,
+} from "#static/core/format.js";
 
 const all = (format, ...values) => values.map((value) => format(value)).join(" | ");
 
@@ -48,5 +57,12 @@ test("a long name keeps its end", () => {
   assert.equal(
     all((name) => tail(name, 6), "1/conv", "block1/conv"),
     "1/conv | …/conv",
+  );
+});
+
+test("a share has a decimal only below a tenth, and is never rounded to nothing", () => {
+  assert.equal(
+    all(share, 1, 0.456, 0.0996, 0.0234, 0.0004, 0),
+    "100% | 46% | 10% | 2.3% | < 0.1% | 0%",
   );
 });

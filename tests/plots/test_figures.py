@@ -69,6 +69,7 @@ def test_every_figure_keeps_names_as_text_on_any_thread(result):
         lambda: plots.scales(result),
         lambda: plots.layers(result),
         lambda: plots.kernels(result),
+        lambda: plots.error_budget(result),
         lambda: plots.channels(result, NAME),
         lambda: plots.histogram(result, NAME),
         lambda: plots.tradeoff({NAME: result}),
@@ -89,6 +90,29 @@ def test_scales_draws_every_channel(result):
     dots = drawn(plots.scales(result.scales).axes[0], "channel")
     assert len(steps) == 16
     np.testing.assert_allclose(dots.get_ydata(), steps)
+
+
+def test_error_budget_draws_each_kind_and_ends_a_bar_with_its_clipping():
+    budget = pd.DataFrame(
+        [
+            ("a", "t", "activation", 0.6, 0.25),
+            ("b", "w", "weight", 0.4, 0),
+            ("c", "u", "weight", 0, 0),
+        ],
+        columns=["node", "tensor", "kind", "share", "clipping"],
+    ).assign(share_low=lambda t: t.share / 2, share_high=lambda t: t.share * 1.5)
+    figure = plots.error_budget(budget)
+    bars = {each.get_label(): each for each in figure.axes[0].containers}
+    ends = {
+        label: [end for bar in bars[label] for end in bar.get_bbox().intervalx]
+        for label in ("activation", "weight", "clipping")
+    }
+    assert ends["activation"] + ends["weight"] == pytest.approx([0, 0.45, 0, 0.4])
+    assert ends["clipping"] == pytest.approx([0.45, 0.6, 0.4, 0.4])
+    (whiskers,) = bars["95% interval"].lines[2]
+    np.testing.assert_allclose(np.array(whiskers.get_segments())[..., 0], [[0.3, 0.9], [0.2, 0.6]])
+    assert "2 of 3 quantizers hold 100%" in words(figure)
+    assert "No quantizer" in words(plots.error_budget(budget[2:]))
 
 
 def test_channels_names_the_outlier(result):

@@ -7,7 +7,7 @@ import pytest
 
 import workbench as wb
 from tests.models import feeds
-from tests.widgets.networks import MARKUP, bench_of, residual, with_markup
+from tests.widgets.networks import MARKUP, bench_of, lopsided, residual, uncured, with_markup
 
 
 class Document(HTMLParser):
@@ -38,7 +38,17 @@ def test_a_report_holds_the_measurements_and_loads_nothing(bench, tmp_path):
     assert result.recipe.to_python() in report.text
     assert f"g{MARKUP}" in report.text
     assert "onnxruntime" in report.text
-    assert [address[:19] for address in report.addresses] == ["data:image/svg+xml;"] * 3
+    assert [address[:19] for address in report.addresses] == ["data:image/svg+xml;"] * 4
+
+
+def test_a_report_says_where_the_error_comes_from(tmp_path):
+    result = bench_of(with_markup(lopsided())).run(uncured())
+    result.report(tmp_path / "report.html")
+    text = Document((tmp_path / "report.html").read_text("utf-8")).text
+    section = text[text.index("Error budget") : text.index("Findings")]
+    share = result.error_budget.share[0]
+    assert f"holds {share:.0%} of the error" in section
+    assert f"second{MARKUP}activation{share:.1%}" in section
 
 
 def test_a_model_without_data_gets_a_report_that_says_what_is_missing(bench, tmp_path):

@@ -44,6 +44,31 @@ def dense():
     )
 
 
+def lopsided():
+    """Four layers. One column of the second's weight is huge, and the third ignores it."""
+    random = np.random.default_rng(0)
+    w0, w1, w2, w3 = np.linalg.qr(random.normal(size=(4, 32, 32))).Q
+    w1[:, 0] *= 20
+    w2[0] = 0
+    return model(
+        """(float[8, 32] x) => (float[8, 32] y) {
+            first = MatMul(x, w0)
+            second = MatMul(first, w1)
+            third = MatMul(second, w2)
+            y = MatMul(third, w3)
+        }""",
+        w0=w0,
+        w1=w1,
+        w2=w2,
+        w3=w3,
+    )
+
+
+def uncured():
+    """Return a recipe that leaves the error of `lopsided` where it is."""
+    return wb.Recipe().disable("equalize", "smooth")
+
+
 def looping():
     """A Loop whose body holds an If, each of whose branches multiplies a captured tensor."""
     return model(

@@ -18,9 +18,13 @@ from workbench.widgets import scripts
 from workbench.widgets.cards import TEMPLATES, data_url, headlines, verdict_on
 from workbench.widgets.state import passes_of
 from workbench.widgets.topics import plain
+from workbench.widgets.topics.budget import summary
 from workbench.widgets.topics.diff import drawing, listing, overall_diff, step_diff, tally
 from workbench.widgets.topics.findings import describe
 from workbench.widgets.wording import output_rows
+
+#: The least share of the error that gets a row.
+_LISTED = 0.001
 
 
 def write(result: Result | Compared, path: StrPath) -> None:
@@ -59,11 +63,19 @@ def _page(result: Result | Compared) -> str:
 
 def _of_passes(result: Result) -> dict[str, Any]:
     return {
+        "budget": _budget(result) if result.measurable else None,
         "steps": {name: tally(step) for name, step in result.steps.items()},
         "passes": passes_of(result.recipe),
         "script": scripts.script("report.js"),
         "recording": scripts.script_json(plain(_recording(result))),
     }
+
+
+def _budget(result: Result) -> dict[str, Any]:
+    budget = result.error_budget
+    rows = budget[budget["share"] >= _LISTED].to_dict("records")
+    picture = _picture(plots.error_budget(budget)) if rows else None
+    return {"summary": summary(budget), "picture": picture, "rows": rows, "least": _LISTED}
 
 
 def _recording(result: Result) -> dict[str, Any]:

@@ -186,9 +186,9 @@ class TradeOff(Panel):
 
 
 class Layers(Panel):
-    """Error along the network, the kernels that ran, and the samples that changed most."""
+    """The error budget, error along the network, the kernels, and the samples that changed most."""
 
-    _part = "layers"
+    _part, _height = "layers", 680
 
 
 class Findings(Panel):

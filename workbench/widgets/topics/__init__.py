@@ -1,6 +1,7 @@
 """Everything that the page can ask about a setting. Importing a module registers its topics."""
 
 from workbench.widgets.topics import (  # noqa: F401
+    budget,
     diff,
     findings,
     inspector,

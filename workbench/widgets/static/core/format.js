@@ -38,6 +38,15 @@ export function percent(share) {
   return share > 0 && share < 1e-5 ? "< 0.001%" : `${number(100 * share, 2)}%`;
 }
 
+/**
+ * A part of a whole, as coarsely as an estimate deserves.
+ * @param {number} part
+ */
+export function share(part) {
+  if (part > 0 && part < 0.001) return "< 0.1%";
+  return `${part < 0.0995 ? Number((100 * part).toFixed(1)) : Math.round(100 * part)}%`;
+}
+
 /** @param {Figure} ms */
 export function duration(ms) {
   if (ms == null) return MISSING;

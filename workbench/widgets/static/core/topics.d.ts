@@ -21,6 +21,7 @@ export interface Topics {
   kernels: { args: NoArgs; data: { rows: KernelRow[] } };
   node_kernels: { args: NoArgs; data: { rows: NodeTime[] } };
   layers: { args: NoArgs; data: { rows: LayerRow[] } };
+  error_budget: { args: NoArgs; data: Budget };
   samples: { args: NoArgs; data: Sample[] };
   findings: { args: NoArgs; data: Finding[] };
   trials: { args: { measured?: number }; data: Trials | NoTrials };
@@ -194,6 +195,21 @@ export interface Sample {
   wave: number[] | null;
   facts: string[];
 }
+
+// budget.py
+
+export type Budget = { summary: string; rows: BudgetRow[]; nodes: NodeShare[] };
+/** With the shares of the subgraphs that the node holds. */
+export type NodeShare = { node: string; share: number };
+
+export type BudgetRow = NodeShare & {
+  tensor: string;
+  kind: "activation" | "weight";
+  share_low: number;
+  share_high: number;
+  /** The part of the share that is clipping. */
+  clipping: number;
+};
 
 // findings.py
 

@@ -4,19 +4,20 @@
 import { clamp } from "../core/clamp.js";
 import { swatch } from "../core/controls.js";
 import { h } from "../core/dom.js";
-import { duration, fixed } from "../core/format.js";
+import { duration, fixed, share } from "../core/format.js";
 import { computed } from "../core/signals.js";
 
 /** @import { Child } from "../core/elements.js" */
 /** @import { Kernel, Topic } from "../core/kernel.js" */
 /** @import { Computed } from "../core/signals.js" */
-/** @import { LayerRow, NodeState, NodeTime } from "../core/topics.js" */
+/** @import { Budget, LayerRow, NodeState, NodeTime } from "../core/topics.js" */
 /** @import { Colour, Paint } from "./types.js" */
 
 /**
  * @typedef {object} Measurements
  * @property {Topic<{ rows: NodeTime[] }>} node_kernels
  * @property {Topic<{ rows: LayerRow[] }>} layers
+ * @property {Topic<Budget>} error_budget
  */
 
 /**
@@ -28,6 +29,7 @@ import { computed } from "../core/signals.js";
  */
 
 const [CLEAN_DB, RUINED_DB] = [45, 10];
+const HOT_SHARE = 0.25;
 
 /** @type {Paint} */
 const planned = (_, state) => ({ tone: state?.integer ? "integer" : "float" });
@@ -66,6 +68,17 @@ export const COLOURINGS = {
         return { tone: "heat", heat, note: decibels < 100 ? `${fixed(decibels, 0)} dB` : null };
       }),
   },
+  share: {
+    label: "Share of the error",
+    topic: "error_budget",
+    legend: () => ramp("share: none", `${share(HOT_SHARE)} or more`),
+    painter: ({ error_budget }) =>
+      measured(current(error_budget)?.nodes ?? [], (row) => ({
+        tone: "heat",
+        heat: Math.sqrt(Math.min(row.share / HOT_SHARE, 1)), // or small shares would all be white
+        note: share(row.share),
+      })),
+  },
   time: {
     label: "Time",
     topic: "node_kernels",
@@ -83,10 +96,16 @@ export const COLOURINGS = {
 };
 
 /**
+ * @template Data
+ * @param {Topic<Data>} topic
+ */
+const current = (topic) => (topic.stale.value ? undefined : topic.data.value);
+
+/**
  * @template Row
  * @param {Topic<{ rows: Row[] }>} topic
  */
-const rowsOf = (topic) => (!topic.stale.value && topic.data.value?.rows) || [];
+const rowsOf = (topic) => current(topic)?.rows ?? [];
 
 /**
  * @template {{ node: string }} Row
@@ -115,6 +134,7 @@ export function colours(topic, choice) {
   const topics = {
     node_kernels: topic("node_kernels", ifChosen("node_kernels")),
     layers: topic("layers", ifChosen("layers")),
+    error_budget: topic("error_budget", ifChosen("error_budget")),
   };
   const source = computed(() => {
     const name = colouring().topic;

@@ -161,7 +161,7 @@ export function graphTab({ topic: follow, ui, colourings = Object.keys(COLOURING
     h(
       "div.stage",
       panes,
-      ruler({ scene, camera }),
+      ruler({ scene, camera, paint }),
       live(h("div.obstacle"), obstacle),
       h(
         "div.zoom",

@@ -1,4 +1,5 @@
-// The strip beside the panes: a scroll bar for the whole model, with a tick at every change.
+// The strip beside the panes: a scroll bar for the whole model, with a tick at every change,
+// and the heat of the nodes if they are coloured by a measurement.
 
 import { clamp } from "../core/clamp.js";
 import { defined } from "../core/defined.js";
@@ -8,10 +9,12 @@ import { boxOf } from "./scene.js";
 
 /** @import { Computed } from "../core/signals.js" */
 /** @import { Camera } from "./camera.js" */
-/** @import { OutlineNode, Scene } from "./types.js" */
+/** @import { OutlineNode, Paint, Scene } from "./types.js" */
 
-/** @param {{ scene: Computed<Scene | null>, camera: Camera }} shared */
-export function ruler({ scene, camera }) {
+const WARM = 0.2; // a cooler node gets no tick
+
+/** @param {{ scene: Computed<Scene | null>, camera: Camera, paint: Computed<Paint> }} shared */
+export function ruler({ scene, camera, paint }) {
   const thumb = h("div.thumb");
   const ticks = s("svg", { viewBox: "0 0 1 1", preserveAspectRatio: "none" });
   /** @param {PointerEvent} event */
@@ -41,7 +44,16 @@ export function ruler({ scene, camera }) {
     /** @type {(change: string, marked: (node: OutlineNode) => unknown) => SVGElement} */
     const path = (change, marked) =>
       s("path", { "data-change": change, d: nodes.filter(marked).map(tick).join("") });
-    return [path("declined", (node) => node.declined), path("changed", (node) => node.change)];
+    /** @param {OutlineNode} node */
+    const glow = (node) => {
+      const { heat = 0 } = paint.value(node.name, node.after, "after");
+      return heat > WARM && s("path.glow", { d: tick(node), style: `opacity: ${heat}` });
+    };
+    return [
+      path("declined", (node) => node.declined),
+      path("changed", (node) => node.change),
+      nodes.map(glow),
+    ];
   });
   effect(() => {
     const { top, bottom } = camera.sight(camera.view.value);

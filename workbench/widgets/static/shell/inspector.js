@@ -1,10 +1,11 @@
 // Everything about one node: what ran, its error, its quantizers, and which pass decided what.
 
+import { interval } from "../charts/budget.js";
 import { channelRanges } from "../charts/channels.js";
 import { histogram } from "../charts/histogram.js";
 import { answer, button, empty, iconButton, select, swatch } from "../core/controls.js";
 import { h, live } from "../core/dom.js";
-import { count, decibels, duration, number, percent } from "../core/format.js";
+import { count, decibels, duration, number, percent, share } from "../core/format.js";
 import { computed } from "../core/signals.js";
 import { actionTag } from "./changes.js";
 
@@ -13,7 +14,7 @@ import { actionTag } from "./changes.js";
 /** @import { Kernel, Topic } from "../core/kernel.js" */
 /** @import { Computed } from "../core/signals.js" */
 /** @import { Decision, KernelRow, LayerRow, NodeDetails, NodeFormat } from "../core/topics.js" */
-/** @import { Quantizer, StoredQuantizer, Values } from "../core/topics.js" */
+/** @import { Budget, BudgetRow, Quantizer, StoredQuantizer, Values } from "../core/topics.js" */
 /** @import { App, Ui } from "./selection.js" */
 
 /** @typedef {[term: string, value: Child, help?: string]} Fact */
@@ -23,6 +24,7 @@ export function inspector(app, { alone = false } = {}) {
   const { kernel, ui } = app;
   const topic = kernel.topic("node", () => ({ name: ui.node.value }));
   const [kernels, layers] = [kernel.topic("kernels"), kernel.topic("layers")];
+  const budget = kernel.topic("error_budget");
   const quantizer = computed(() => {
     const all = topic.data.value?.quantizers ?? [];
     return (
@@ -68,6 +70,8 @@ export function inspector(app, { alone = false } = {}) {
         answer(kernels, "Reading the kernels…", ({ rows }) => ran(node, rows), h("section")),
       node.form &&
         answer(layers, "Measuring the error…", ({ rows }) => error(node, rows), h("section")),
+      (node.form || node.quantizers.length > 0) &&
+        answer(budget, "Finding its share…", (data) => shares(node, data), h("section")),
       node.quantizers.length > 0 &&
         h(
           "section",
@@ -180,6 +184,39 @@ function error(node, rows) {
       ["clipped", percent(row.clipped)],
       row.worst_channel == null ? null : ["worst channel", String(row.worst_channel)],
     ]),
+  ];
+}
+
+/**
+ * The rows of the budget that are put down to a node, and those of the activations at its ends.
+ * @param {Pick<NodeDetails, "name" | "quantizers">} node
+ * @param {BudgetRow[]} rows
+ */
+export function sharesAt({ name, quantizers }, rows) {
+  const roles = new Map(quantizers.map(({ tensor, role }) => [tensor, role]));
+  return rows
+    .filter((row) => row.node === name || (row.kind === "activation" && roles.has(row.tensor)))
+    .map((row) => ({ ...row, role: roles.get(row.tensor) ?? row.kind }));
+}
+
+/**
+ * @param {NodeDetails} node
+ * @param {Budget} budget
+ */
+function shares(node, { rows, nodes }) {
+  /** @type {(row: BudgetRow & { role: string }) => Fact} */
+  const fact = (row) => {
+    const clipping = row.clipping >= 0.01 && `${share(row.clipping)} of it clipping`;
+    const range = row.share >= 0.001 && interval(row);
+    const more = h("span.faint", [range, clipping].filter(Boolean).join(", "));
+    return [row.role, h("span.estimate", more, h("b", share(row.share))), row.tensor];
+  };
+  const found = sharesAt(node, rows).map(fact);
+  const inside = !found.length && nodes.find((each) => each.node === node.name);
+  if (inside) found.push(["in its subgraphs", h("b", share(inside.share))]);
+  return [
+    h("h4", "Share of the outputs' error"),
+    found.length ? facts(found) : h("p.faint", "None: nothing is rounded here."),
   ];
 }
 

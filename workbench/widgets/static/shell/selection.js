@@ -39,6 +39,8 @@ export function selection(kernel, first) {
     tensor,
     /** Whether this is the whole view, with all its tabs. */
     whole: false,
+    /** Whether it shows two files as they are, which have no plan. */
+    comparing: false,
     /** The arguments of a topic about the chosen step. */
     comparison: () => ({ step: step.value, against: against.value ?? null }),
     /**

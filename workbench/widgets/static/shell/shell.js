@@ -51,6 +51,7 @@ export function shell(panel, app) {
   const { kernel, ui } = app;
   if (panel in TABS) ui.tab.value = panel;
   ui.whole = panel === "view";
+  ui.comparing = panel === "comparison";
   const parts = PANELS[panel] ?? tabAlone;
   const error = computed(() => kernel.state.value?.error);
   return h(

@@ -1,22 +1,33 @@
-// The Layers tab: error along the network, as a chart and a table, and the samples that moved most.
+// The Layers tab: the error budget, error along the network, kernels, and the samples that moved most.
 
+import { budgetChart, interval } from "../charts/budget.js";
 import { chart, columnTargets, polyline } from "../charts/chart.js";
 import { columnsAxis } from "../charts/scale.js";
 import { answer, empty, segments, swatch } from "../core/controls.js";
 import { h, live, s } from "../core/dom.js";
-import { decibels, duration, fixed, percent } from "../core/format.js";
+import { decibels, duration, fixed, percent, share } from "../core/format.js";
 import { signal } from "../core/signals.js";
 import { table } from "../core/table.js";
 
 /** @import { Choosing } from "../charts/chart.js" */
+/** @import { Choices } from "../core/controls.js" */
 /** @import { Child } from "../core/elements.js" */
 /** @import { Sort } from "../core/order.js" */
 /** @import { Signal } from "../core/signals.js" */
 /** @import { Column } from "../core/table.js" */
-/** @import { KernelRow, LayerRow, Sample } from "../core/topics.js" */
+/** @import { BudgetRow, KernelRow, LayerRow, Sample } from "../core/topics.js" */
 /** @import { Tab } from "../shell/selection.js" */
 
 const CEILING = 80; // dB; an exact tensor would flatten every other on the chart
+const PRICING = "Finding each quantizer's share of the error…";
+
+/** @type {Choices} */
+const PARTS = [
+  ["layers", "Error"],
+  ["budget", "All shares"],
+  ["kernels", "Kernels"],
+  ["samples", "Samples that changed most"],
+];
 
 /** @param {string | undefined} text */
 const name = (text) => h("div.clip", h("bdi", text));
@@ -48,6 +59,22 @@ const ERROR_COLUMNS = [
   },
 ];
 
+/** @type {Column<BudgetRow>[]} */
+const BUDGET_COLUMNS = [
+  { key: "node", title: "Node", format: (row) => name(row.node) },
+  { key: "tensor", title: "Tensor", format: (row) => name(row.tensor) },
+  { key: "kind", title: "Kind" },
+  { key: "share", title: "Share", format: (row) => share(row.share), numeric: true },
+  { key: "share_high", title: "95% interval", format: interval, numeric: true },
+  {
+    key: "clipping",
+    title: "Clipping",
+    help: "The part of its share that is clipping",
+    format: (row) => share(row.clipping),
+    numeric: true,
+  },
+];
+
 /** @type {Column<KernelRow>[]} */
 const KERNEL_COLUMNS = [
   { key: "node", title: "Node", format: (row) => name(row.node) },
@@ -65,17 +92,18 @@ const KERNEL_COLUMNS = [
 /** @param {Tab} app */
 export function layersTab({ topic, ui }) {
   const shown = signal("layers");
-  const layers = topic("layers");
   /** @param {string} name */
   const whenShown = (name) => () => (shown.value === name ? {} : null);
+  const budget = ui.comparing ? null : topic("error_budget");
+  const layers = topic("layers", whenShown("layers"));
   const kernels = topic("kernels", whenShown("kernels"));
   const samples = topic("samples", whenShown("samples"));
   /** @type {Choosing<{ node: string }>} */
   const selection = { choose: ui.choose, chosen: (row) => row.node === ui.node.value };
   /** @type {Record<string, Signal<Sort>>} */
-  const sorts = { layers: signal(null), kernels: signal(null) };
+  const sorts = { layers: signal(null), budget: signal(null), kernels: signal(null) };
   /**
-   * @template {LayerRow | KernelRow} Row
+   * @template {LayerRow | BudgetRow | KernelRow} Row
    * @param {string} name
    * @param {Column<Row>[]} columns
    * @returns {(data: { rows: Row[] }) => Child}
@@ -92,33 +120,25 @@ export function layersTab({ topic, ui }) {
             ...selection,
           })
         : empty("Nothing was measured here.");
+  /** @param {{ rows: LayerRow[] }} data */
+  const errors = (data) =>
+    data.rows.length
+      ? [h("div.upper", errorChart(data.rows, selection)), tableOf("layers", ERROR_COLUMNS)(data)]
+      : empty("Nothing is quantized, so there is no error to trace.");
   /** @type {Record<string, () => Child>} */
   const lower = {
     layers: () =>
-      answer(layers, "Measuring each layer…", tableOf("layers", ERROR_COLUMNS), h("div.fill")),
+      answer(layers, "Comparing every layer with the float model…", errors, h("div.fill")),
+    budget: () =>
+      budget && answer(budget, PRICING, tableOf("budget", BUDGET_COLUMNS), h("div.fill")),
     kernels: () =>
       answer(kernels, "Reading the kernels…", tableOf("kernels", KERNEL_COLUMNS), h("div.fill")),
     samples: () => answer(samples, "Comparing the samples…", gallery, h("div.fill")),
   };
+  const parts = PARTS.filter(([name]) => budget || name !== "budget");
   return [
-    answer(
-      layers,
-      "Comparing every layer with the float model…",
-      ({ rows }) => errorChart(rows, selection),
-      h("div.upper"),
-    ),
-    h(
-      "div.toolbar",
-      segments(
-        "Table",
-        [
-          ["layers", "Error"],
-          ["kernels", "Kernels"],
-          ["samples", "Samples that changed most"],
-        ],
-        shown,
-      ),
-    ),
+    budget && answer(budget, PRICING, (data) => budgetChart(data, selection), h("div.upper.lead")),
+    h("div.toolbar", segments("Table", parts, shown)),
     live(h("div.fill"), () => lower[shown.value]()),
   ];
 }
@@ -128,7 +148,6 @@ export function layersTab({ topic, ui }) {
  * @param {Choosing<LayerRow>} selection
  */
 function errorChart(rows, selection) {
-  if (!rows.length) return empty("Nothing is quantized, so there is no error to trace.");
   /** @param {number | null} value */
   const capped = (value) => (value == null ? null : Math.min(value, CEILING));
   const over = [0, ...rows.flatMap((row) => [capped(row.local_sqnr), capped(row.cumulative_sqnr)])];
@@ -141,7 +160,7 @@ function errorChart(rows, selection) {
     const { tensor, local_sqnr, cumulative_sqnr } = rows[Math.round(index)];
     return `${tensor}\nits own: ${decibels(local_sqnr)}\nso far: ${decibels(cumulative_sqnr)}`;
   };
-  const plot = chart({ name: "layers", height: 170, describe, ...axes }, (x, y, area) => {
+  const plot = chart({ name: "layers", height: 130, describe, ...axes }, (x, y, area) => {
     /** @param {"local_sqnr" | "cumulative_sqnr"} key */
     const points = (key) =>
       rows
