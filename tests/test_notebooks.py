@@ -26,6 +26,7 @@ WRONG = {
     "10_speed": "check('head/fc')",
     "11_your_model": "check('*/MatMul')",
     "12_your_pass": "check(WidenUneven())",
+    "13_budget": "check(mobile.run().layers.tensor)",
 }
 
 

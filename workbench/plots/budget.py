@@ -36,11 +36,11 @@ def error_budget(result: Result | pd.DataFrame) -> Figure:
         capsize=2,
         label="95% interval",
     )
-    for row, (value, end) in enumerate(zip(share, high, strict=True)):
-        text = f"{value:.1%}"
-        axes.annotate(text, (end, row), (5, 0), textcoords="offset points", va="center", size=7)
+    beside = axes.get_yaxis_transform()
+    for row, value in enumerate(share):
+        axes.text(1.05, row, f"{value:.1%}", transform=beside, ha="right", va="center", size=8)
     name_rows(axes, shown["node"].where(shown["node"] != "", shown["tensor"]))
-    axes.set_xlim(0, 1.08 * high.max())
+    axes.set_xlim(0, 1.01 * high.max())
     axes.xaxis.set_major_formatter(lambda value, _: f"{100 * value:.3g}%")
     which = f"these {len(shown)} of {len(frame)} quantizers hold {share.sum():.0%}"
     axes.set_xlabel(f"share of the error; {which}")
