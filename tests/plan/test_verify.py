@@ -58,7 +58,7 @@ def test_a_bad_quantizer_names_its_pass_and_its_tensor(tensor, fields, message):
         ({"shift": np.ones(64)}, "Expected a PerChannel as its shift"),
         ({"shift": PerChannel(np.ones(3))}, "3 values, for 64 channels"),
         ({"shift": PerChannel(np.full(64, np.nan))}, "must be finite"),
-        ({"codes": np.ones((64, 64))}, "Expected Codes"),
+        ({"rounding": np.ones((64, 64))}, "Expected a Rounding"),
         ({"input_factors": PerChannel(np.ones(64))}, "pairs of an index"),
         ({"shfit": None}, "Did you mean 'shift'"),
     ],

@@ -1,4 +1,7 @@
-"""Rounding a weight one input at a time, each error being offset by the inputs still to come."""
+"""Rounding a weight a few inputs at a time, each error being offset by the inputs still to come."""
+
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -6,51 +9,66 @@ from workbench.formats.format import Format
 from workbench.graph.graph import Array
 from workbench.plan.kernels import CodeLimit
 
-_BLOCK = 64
+#: A weight is rounded in about this many turns. The inputs of one turn do not offset each other.
+_TURNS = 64
+
+
+class Feedback(NamedTuple):
+    """In which order inputs are rounded, and how much of each earlier error each makes up for."""
+
+    order: Array
+    #: Where each turn starts in that order, and where the last one ends.
+    bounds: Array
+    #: `A` in `H = (A + I)ᵀ D (A + I)`, from a Cholesky factor of the moments in reverse order.
+    values: Array
+
+    @staticmethod
+    def of(moments: Array, damping: float) -> "Feedback":
+        power = np.einsum("gii->gi", moments)
+        order, bounds = _turns(power.sum(axis=0))
+        matrix = moments.take(order[::-1], 1).take(order[::-1], 2).astype(np.float64)
+        diagonal = np.einsum("gii->gi", matrix)
+        diagonal += damping * (diagonal + np.median(power, axis=1, keepdims=True)) + 1e-20
+        factor = np.linalg.cholesky(matrix)
+        factor /= np.einsum("gii->gi", factor)[:, None, :].copy()
+        values = np.ascontiguousarray(factor[:, ::-1, ::-1].swapaxes(1, 2), np.float32)
+        for start, end in pairwise(bounds):  # the errors within a turn are not known to each other
+            own = values[:, start:end]
+            if end - start > 1:
+                own[..., :start] = np.linalg.inv(own[..., start:end]) @ own[..., :start]
+        return Feedback(order, bounds, values)
+
+
+def _turns(power: Array) -> tuple[Array, Array]:
+    """The strongest inputs go first, in the smallest turns.
+
+    No turn has two neighbours, whose codes limit each other.
+    """
+    order = np.argsort(-power, kind="stable")
+    turn = np.arange(len(order))
+    if len(order) > _TURNS:
+        turn = 2 * (np.sqrt(turn / len(order)) * _TURNS / 2).astype(int) + order % 2
+    place = np.argsort(turn, kind="stable")
+    return order[place], np.flatnonzero(np.diff(turn[place], prepend=-1, append=-1))
 
 
 def round_in_turn(
     weights: Array,
-    moments: Array,
-    damping: float,
+    sizes: Array | np.float32,
+    feedback: Feedback,
     format: Format,
     limit: CodeLimit | None,
-    steps: Array | None = None,
 ) -> Array:
-    """Round `[group, output, column]`, given in steps, the strongest inputs first.
-
-    `steps` has each weight's step, where those of one output differ.
-    """
-    depth = weights.shape[2]
-    power = np.einsum("gii->gi", moments)
-    order = np.argsort(-power.sum(axis=0), kind="stable")
-    feedback = _feedback(moments, order, damping * power.mean(axis=1) + 1e-20)
-    exact = np.ascontiguousarray(weights.swapaxes(1, 2)[:, order])  # [group, turn, output]
-    sizes = np.ones((1, depth, 1), exact.dtype) if steps is None else steps.swapaxes(1, 2)[:, order]
-    exact *= sizes
-    errors, codes = np.zeros_like(exact), np.zeros_like(exact)  # by turn, and by column
-
-    for start in range(0, depth, _BLOCK):
-        block = slice(start, min(start + _BLOCK, depth))
-        wanted = exact[:, block] + feedback[:, block, :start] @ errors[:, :start]
-        for turn in range(block.start, block.stop):
-            column = order[turn]
-            carried = feedback[:, turn, None, start:turn] @ errors[:, start:turn]
-            code = format.nearest((wanted[:, turn - start] + carried[:, 0]) / sizes[:, turn])
-            code = code.clip(*format.usable)
-            code = limit(code, column, codes) if limit else code
-            codes[:, column], errors[:, turn] = code, exact[:, turn] - code * sizes[:, turn]
+    """Round `[group, output, column]`, given in steps. `sizes` are what a step of each is worth."""
+    order, bounds = feedback.order, feedback.bounds
+    exact = weights.swapaxes(1, 2)[:, order]  # [group, place in the order, output]
+    sizes = np.broadcast_to(sizes, (1, 1, len(order)) if np.ndim(sizes) == 0 else sizes.shape)
+    sizes = sizes.swapaxes(1, 2)[:, order]
+    errors, codes = np.zeros(exact.shape, np.float32), np.zeros(exact.shape, np.float32)
+    for start, end in pairwise(bounds):
+        turn, columns = slice(start, end), order[start:end]
+        carried = feedback.values[:, turn, :start] @ errors[:, :start]
+        code = format.nearest(exact[:, turn] + carried / sizes[:, turn]).clip(*format.usable)
+        code = limit(code, columns, codes) if limit else code
+        codes[:, columns], errors[:, turn] = code, (exact[:, turn] - code) * sizes[:, turn]
     return codes.swapaxes(1, 2)
-
-
-def _feedback(moments: Array, order: Array, ridge: Array) -> Array:
-    """Return how much of each earlier turn's error each turn makes up for.
-
-    That is `A` in `H = (A + I)ᵀ D (A + I)`, from a Cholesky factor of `H` in reverse order.
-    """
-    backwards = order[::-1]
-    matrix = moments[:, backwards][:, :, backwards].astype(np.float64)
-    np.einsum("gii->gi", matrix)[:] += ridge[:, None]
-    factor = np.linalg.cholesky(matrix)
-    factor /= np.einsum("gii->gi", factor)[:, None, :].copy()
-    return np.ascontiguousarray(factor[:, ::-1, ::-1].swapaxes(1, 2), np.float32)

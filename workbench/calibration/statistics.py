@@ -30,6 +30,7 @@ from workbench.samples import Samples
 
 #: The bound on remembered codes and steps, as a multiple of the float weights' size.
 _MEMO_SHARE = 0.75
+_FACTORIZED_BYTES = 2**29
 
 _BOUNDED = {
     "Gelu": (-0.17, math.inf),
@@ -59,6 +60,8 @@ class Statistics:
     def __init__(self, graph: Graph, data: CalibrationData) -> None:
         self.graph, self._data = graph, data
         self.memo = Memo(int(graph.nbytes * _MEMO_SHARE) + 2**26, _nbytes)
+        #: For what is worked out from second moments, which is larger than the weights.
+        self.factorized = Memo(_FACTORIZED_BYTES, _nbytes)
         self._summaries: dict[str, Summary | None] = {}
         self._moments: dict[str, Array | None] = {}
         self._lock = threading.RLock()
@@ -168,7 +171,8 @@ class Statistics:
             if missing and self._data.feeds:
                 found = second_moments(self.graph, missing, self._data.feeds, self._data.providers)
                 self._moments.update({m.node.name: found.get(m.node.name) for m in missing})
-            return {name: found for name, found in self._moments.items() if found is not None}
+            known = ((each.node.name, self._moments.get(each.node.name)) for each in layers)
+            return {name: found for name, found in known if found is not None}
 
     @cached_property
     def _axes(self) -> dict[str, int]:

@@ -25,6 +25,9 @@ ELEMENTWISE = GATED | {"Add", "Concat", "HardSigmoid", "LeakyRelu", "Mul", "Sigm
 #: Cut values off, which a quantizer's own range can do in their place.
 CLAMPS = frozenset({"Clip", "Relu"})
 
+#: Divide values by a spread that they work out as they run.
+NORMS = frozenset(f"{name}Normalization" for name in ("Group", "Instance", "Layer", "RMS"))
+
 #: Look at their input's shape and never at its values.
 SHAPE_READERS = frozenset({"Shape", "Size"})
 

@@ -11,6 +11,7 @@ from workbench.passes.place.pool_qdq import PoolQdq
 from workbench.passes.place.protect_outputs import ProtectOutputs
 from workbench.passes.place.residual_qdq import ResidualQdq
 from workbench.passes.place.subgraph_qdq import SubgraphQdq
+from workbench.passes.prepare.affine_conv import AffineConv
 from workbench.passes.prepare.einsum_matmul import EinsumMatmul
 from workbench.passes.prepare.fold_batchnorm import FoldBatchnorm
 from workbench.passes.prepare.fold_constants import FoldConstants
@@ -36,6 +37,7 @@ BUILT_IN: tuple[type[BasePass], ...] = (
     EinsumMatmul,
     FoldBatchnorm,
     FuseActivations,
+    AffineConv,
     SubpixelConv,
     TieTables,
     SubgraphQdq,

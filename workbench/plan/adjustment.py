@@ -1,12 +1,17 @@
 """Changes to a node's constants, as decisions."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from workbench.formats.grid import Grid
 from workbench.graph.graph import Array
+from workbench.graph.layer import Layer
 from workbench.memo import cached_property
+
+if TYPE_CHECKING:
+    from workbench.plan.numbers import Numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,12 +46,12 @@ class PerChannel:
         return hash(self._key)
 
 
-@dataclass(frozen=True, eq=False)
-class Codes:
-    """A weight's codes, chosen by something better than rounding to nearest."""
+class Rounding(ABC):
+    """A better way to choose a weight's codes than rounding each to the nearest."""
 
-    values: Array
-    grid: Grid
+    @abstractmethod
+    def codes(self, numbers: "Numbers", layer: Layer) -> Array | None:
+        """Return the codes for the grid that the weight now has, or None to take the nearest."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +67,6 @@ class Adjustment:
     #: The least step for each channel of the weight, and the input codes that this is safe for.
     min_step: PerChannel | None = None
     largest_inputs: PerChannel | None = None
-    codes: Codes | None = None
+    rounding: Rounding | None = None
     #: Added to the bias.
     shift: PerChannel | None = None

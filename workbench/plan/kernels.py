@@ -17,8 +17,8 @@ from workbench.plan.quantizer import Kind
 #: Returns why a kernel cannot run a node, or None.
 Limit = Callable[[Graph, Node], str | None]
 
-#: Given the codes wanted for one column, its number, and all the codes so far, returns safe ones.
-CodeLimit = Callable[[Array, int, Array], Array]
+#: Given the codes wanted for some columns, their numbers, and all codes so far, returns safe ones.
+CodeLimit = Callable[[Array, Array, Array], Array]
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Accumulator(ABC):
 
     @abstractmethod
     def code_limit(self, layer: Layer, inputs: Array) -> CodeLimit:
-        """Return what keeps codes safe that are chosen one of `layer.columns` at a time."""
+        """Return what keeps codes safe that are chosen for a few `layer.columns` at a time."""
 
 
 @dataclass(frozen=True, eq=False)

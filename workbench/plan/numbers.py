@@ -68,6 +68,7 @@ class Numbers:
     def __init__(self, plan: Plan, ranges: Ranges) -> None:
         self.plan, self.memo, self._ranges = plan, ranges.memo, ranges
         self._grids: dict[Edge, Grid] = {}
+        self._chosen: dict[Edge, Array | None] = {}
         self._identities: dict[Edge, Hashable] = {}
         self._group_grids: dict[tuple[str, Format], Grid] = {}
         self._weight_grids: dict[tuple[Hashable, Format], Grid] = {}
@@ -150,15 +151,14 @@ class Numbers:
         return self._identities[edge]
 
     def chosen_codes(self, edge: Edge) -> Array | None:
-        """Return a weight's codes, if a pass has chosen them for the grid that it now has."""
-        adjustment = self.plan.adjustments.get(edge.reader)
-        if (
-            not adjustment
-            or not adjustment.codes
-            or self.plan.quantizers[edge][-1].kind != "weight"
-        ):
-            return None
-        return adjustment.codes.values if adjustment.codes.grid == self.grid(edge) else None
+        """Return a weight's codes, if a pass has given it a rounding that suits it."""
+        if edge not in self._chosen:
+            layer = Layer.of(self.plan.graph, self.plan.graph.by_name.get(edge.reader))
+            rounding = (
+                layer and edge == layer.weight_edge and self.plan.adjustment(layer.node).rounding
+            )
+            self._chosen[edge] = rounding.codes(self, layer) if layer and rounding else None
+        return self._chosen[edge]
 
     def bias(self, layer: Layer) -> Array | None:
         """Return a regular layer's bias, rescaled and corrected, but still float."""

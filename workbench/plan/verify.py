@@ -10,7 +10,7 @@ from workbench.formats.grid import Grid
 from workbench.graph.graph import Edge, Graph
 from workbench.graph.layer import Layer
 from workbench.graph.patterns import added_constant
-from workbench.plan.adjustment import Adjustment, Codes, PerChannel
+from workbench.plan.adjustment import Adjustment, PerChannel, Rounding
 from workbench.plan.form import BLOCKS, INTEGER, Form
 from workbench.plan.plan import Plan
 from workbench.plan.quantizer import Method, Quantizer, RangeRule
@@ -113,8 +113,8 @@ def _adjustment_fault(plan: Plan, name: str, changes: Adjustment) -> str | None:
     has_bias = layer.regular if layer else added_constant(graph, node)
     if changes.shift is not None and not has_bias:
         return "It has no bias to shift."
-    if changes.codes is not None and not _fit(changes.codes, layer):
-        return "Expected Codes with the shape of its weight, and the type of their grid."
+    if changes.rounding is not None and not (layer and isinstance(changes.rounding, Rounding)):
+        return "Expected a Rounding, and a layer whose weight it can round."
     faults = [
         *(_factor_fault(graph, node.input(index), factor) for index, factor in factors),
         _factor_fault(graph, node.output, changes.output_factor),
@@ -123,12 +123,6 @@ def _adjustment_fault(plan: Plan, name: str, changes: Adjustment) -> str | None:
         _vector_fault("shift", changes.shift, outputs),
     ]
     return next(filter(None, faults), None)
-
-
-def _fit(codes: object, layer: Layer | None) -> bool:
-    if not isinstance(codes, Codes) or layer is None:
-        return False
-    return (codes.values.shape, codes.values.dtype) == (layer.weight.shape, codes.grid.dtype)
 
 
 def _factor_fault(graph: Graph, tensor: str, factor: object) -> str | None:

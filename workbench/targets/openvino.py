@@ -57,7 +57,7 @@ class OpenVino(Target):
         ragged_blocks=False,
         accumulator=PAIR_SUMS,
     )
-    disabled = frozenset({"subpixel_conv"})
+    disabled = frozenset({"affine_conv", "subpixel_conv"})
 
     def legalize(self, lowered: Lowered, plan: Plan) -> Lowered:
         return legalized(lowered, plan)

@@ -39,7 +39,14 @@ class TensorRt(Target):
         formats=("w8a8", "float"),
     )
     disabled = frozenset(
-        {"elementwise_qdq", "embedding_qdq", "saturation_guard", "subpixel_conv", "tie_tables"}
+        {
+            "affine_conv",
+            "elementwise_qdq",
+            "embedding_qdq",
+            "saturation_guard",
+            "subpixel_conv",
+            "tie_tables",
+        }
     )
     simulated = True
 

@@ -41,12 +41,12 @@ class PairSums(Accumulator):
     def code_limit(self, layer: Layer, inputs: Array) -> CodeLimit:
         largest, varies = layer.per_column(inputs), _pairs_vary(layer)
 
-        def limit(code: Array, column: int, codes: Array) -> Array:
-            for partner in (column - 1, column + 1) if varies else (column ^ 1,):
-                if 0 <= partner < largest.shape[1]:
-                    used = largest[:, partner, None] * codes[:, partner]
-                    own = np.maximum(largest[:, column, None], 1)
-                    code = code.clip(np.ceil((-LIMIT - used) / own), (LIMIT - used) // own)
+        def limit(code: Array, columns: Array, codes: Array) -> Array:
+            own, last = np.maximum(largest[:, columns, None], 1), largest.shape[1] - 1
+            for partners in (columns - 1, columns + 1) if varies else (columns ^ 1,):
+                there = partners.clip(0, last)
+                used = (largest[:, there] * (there == partners))[..., None] * codes[:, there]
+                code = code.clip(np.ceil((-LIMIT - used) / own), np.floor((LIMIT - used) / own))
             return code
 
         return limit

@@ -33,6 +33,9 @@ from workbench.runtime.trace import Call, Trace, Value
 
 #: No error costs more than this many times the signal.
 _RUINOUS = 1e6
+#: The probe is large, since CPUs are very slow with the tiny floats that a Softmax would leave.
+_LARGE = 2.0**40
+_SIGNS = np.array([-_LARGE, _LARGE], np.float32)
 
 
 @dataclass(frozen=True)
@@ -97,7 +100,7 @@ class _Run:
     def _backward(self) -> None:
         exposed, lost = self._exposed(), set[Value]()
         gradients = {
-            value: weights * self._random.choice(np.array([-1, 1], np.float32), weights.shape)
+            value: weights * self._random.choice(_SIGNS, weights.shape)
             for value, weights in self._weights.items()
         }
         for call in reversed(self._trace.calls):
@@ -148,7 +151,7 @@ class _Run:
         if not error.size:
             return
         cubes = by_channel(g, source.axis), by_channel(error, source.axis)
-        sums, known = np.einsum("ocp,ocp->c", *cubes).astype(np.float64), self._sums[source]
+        sums, known = np.einsum("ocp,ocp->c", *cubes) / np.float64(_LARGE), self._sums[source]
         known[len(sums)] = known.get(len(sums), 0) + sums
 
     def _forward(self, source: Source) -> float:

@@ -4,11 +4,15 @@ import numpy as np
 
 from workbench.calibration.statistics import Statistics
 from workbench.graph.graph import Graph
+from workbench.graph.layer import Layer
 from workbench.graph.operators import WEIGHTED
 from workbench.graph.patterns import source
 from workbench.passes.base import Pass
 from workbench.passes.options import option
 from workbench.plan.draft import PINNED, Draft
+
+#: A sound or a picture has at most this many channels, and at least this many places in each.
+_SIGNAL_CHANNELS, _SIGNAL_PLACES = 3, 1024
 
 
 @dataclass(frozen=True)
@@ -16,7 +20,9 @@ class ProtectOutputs(Pass):
     """Keep the tail of a model float where one scale cannot serve it.
 
     Boxes of 0–640 joined to scores of 0–1 would leave the scores no level at all, and no later
-    layer averages that error away. A Conv that loses its output pair keeps its 8-bit weights.
+    layer averages that error away. Nor does any for a sound or a picture, which a pair after the
+    last Conv would leave with some 200 levels. A Conv that loses its output pair keeps
+    its 8-bit weights.
     """
 
     stage = "place"
@@ -32,6 +38,10 @@ class ProtectOutputs(Pass):
             assert producer is not None
             if inherited := next((mixed[t] for t in producer.inputs if t in mixed), None):
                 mixed[tensor] = inherited
+            elif pair and not pair.pinned and _is_signal(graph, statistics, tensor):
+                mixed[tensor] = (
+                    f"{tensor} holds a sound, a picture or a map, whose every level shows"
+                )
             elif pair and (ratio := _unevenness(graph, statistics, tensor)) > self.max_ratio:
                 mixed[tensor] = f"the range of {tensor} is {ratio:.0f} times that of a part of it"
             if pair and tensor in mixed and pair.pinned:
@@ -49,6 +59,17 @@ def _tail(graph: Graph) -> list[str]:
             for path in graph.subgraphs.get(node.name, ()):
                 feeding.update(graph.scopes[path].outputs)
     return [t for t in graph.position if t in graph.activations and t not in feeding]
+
+
+def _is_signal(graph: Graph, statistics: Statistics, tensor: str) -> bool:
+    """Tell whether a tensor is a Conv's result with the few channels and many places of one."""
+    layer, summary = Layer.of(graph, source(graph, tensor)), statistics.get(tensor)
+    if layer is None or summary is None or not layer.node.op.startswith("Conv"):
+        return False
+    shuffle = graph.sole_reader(tensor)
+    places = shuffle.attribute("blocksize") ** 2 if shuffle and shuffle.op == "DepthToSpace" else 1
+    few = layer.outputs <= _SIGNAL_CHANNELS * places
+    return few and summary.count * places >= _SIGNAL_PLACES * summary.feeds
 
 
 def _unevenness(graph: Graph, statistics: Statistics, tensor: str) -> float:

@@ -3,7 +3,7 @@ from dataclasses import dataclass
 from workbench.algorithms.neighbours import obstacle
 from workbench.calibration.statistics import Statistics
 from workbench.graph.graph import Graph, Node
-from workbench.graph.operators import CLAMPS, ELEMENTWISE, MOVES, POOLS
+from workbench.graph.operators import CLAMPS, ELEMENTWISE, MOVES, NORMS, POOLS
 from workbench.graph.patterns import results, skip_operand
 from workbench.passes.base import Pass
 from workbench.plan.draft import Draft
@@ -29,7 +29,7 @@ class ResidualQdq(Pass):
             reason = f"it adds the skip connection from {add.inputs[skip]}"
             if plan.is_quantized(add):
                 plan.decline(add, "it is quantized already")
-            elif not _in_integer_block(plan, add):
+            elif not _in_integer_block(plan, add, skip):
                 plan.decline(add, "its block ends in float, so pairs here would only add error")
             elif problem := obstacle(plan, statistics, add):
                 plan.decline(add, problem)
@@ -37,13 +37,18 @@ class ResidualQdq(Pass):
                 plan.quantize(add, reason)
 
 
-def _in_integer_block(plan: Draft, add: Node) -> bool:
-    """Tell whether an integer Conv feeds the Add, or integer layers lie on both sides of it."""
+def _in_integer_block(plan: Draft, add: Node, skip: int) -> bool:
+    """Tell whether an integer Conv ends the block, or integer layers lie on both sides of the Add.
+
+    What made the skip does not count: a whole stream would be rounded for its first layer's sake.
+    """
     graph = plan.graph
-    layers = [node for t in add.inputs if plan.is_static(node := _layer_before(graph, t))]
+    layer = _layer_before(graph, add.inputs[1 - skip])
     readers = [reader for tensor in results(graph, add) for reader in graph.readers(tensor)]
-    convolved = any(layer and layer.op.startswith("Conv") for layer in layers)
-    return convolved or (bool(layers) and any(map(plan.is_static, readers)))
+    if layer is None or not plan.is_static(layer):
+        return False
+    convolved = layer.op.startswith("Conv") and not any(node.op in NORMS for node in readers)
+    return convolved or any(map(plan.is_static, readers))
 
 
 def _layer_before(graph: Graph, tensor: str) -> Node | None:

@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from workbench.algorithms.affine import Affine, as_affine, composed
 from workbench.algorithms.pointwise import recognize
 from workbench.formats.grid import Grid
-from workbench.graph.graph import Array, Graph, Node
+from workbench.graph.graph import Array, Node
 from workbench.graph.layer import Layer
-from workbench.graph.patterns import channel_vector, clamp_bounds, split_constant
+from workbench.graph.patterns import clamp_bounds
 from workbench.passes.base import PreparePass
 from workbench.plan.rewrite import Rewrite
 
@@ -46,29 +47,20 @@ class FoldBatchnorm(PreparePass):
                 plan.decline(node, "no layer beside it can take it and give the same result")
 
 
-class _Affine(NamedTuple):
-    """A node that computes `scale × source + shift`."""
-
-    node: Node
-    source: str
-    scale: Array
-    shift: Array
-
-
 class _Fold(NamedTuple):
     """A layer, and the nodes on each side that it can take in, the nearest first."""
 
     layer: Layer
-    before: list[_Affine]
-    after: list[_Affine]
+    before: list[Affine]
+    after: list[Affine]
 
     @property
     def inner(self) -> tuple[Array, Array]:
-        return _composed(self.before[::-1], self.layer.inputs)
+        return composed(self.before[::-1], self.layer.inputs)
 
     @property
     def outer(self) -> tuple[Array, Array]:
-        return _composed(self.after, self.layer.outputs)
+        return composed(self.after, self.layer.outputs)
 
     @property
     def weight_change(self) -> tuple[object, ...]:
@@ -94,41 +86,15 @@ def _can_absorb(layer: Layer) -> bool:
     return layer.regular and (layer.node.op != "MatMul" or rank == 2)
 
 
-def _as_affine(graph: Graph, node: Node, rank: int, channels: int) -> _Affine | None:
-    if node.op == "BatchNormalization":
-        parts = [
-            graph.constants[t].astype(np.float64) for t in node.inputs[1:] if t in graph.constants
-        ]
-        if node.attribute("training_mode") or [p.shape for p in parts] != [(channels,)] * 4:
-            return None
-        gain, offset, mean, variance = parts
-        scale = gain / np.sqrt(variance + node.attribute("epsilon", 1e-5))
-        return _Affine(node, node.inputs[0], scale, offset - scale * mean)
-    operand = split_constant(graph, node) if node.op in ("Add", "Sub", "Mul", "Div") else None
-    vector = channel_vector(operand[1], rank, 1, channels) if operand else None
-    if operand is None or vector is None or not np.all(np.abs(vector) < 1e30):
-        return None
-    source, first = node.inputs[operand[0]], operand[0] == 0
-    vector, ones, zeros = vector.astype(np.float64), np.ones(channels), np.zeros(channels)
-    match node.op:
-        case "Add":
-            return _Affine(node, source, ones, vector)
-        case "Sub":
-            return _Affine(node, source, *((ones, -vector) if first else (-ones, vector)))
-        case "Mul":
-            return _Affine(node, source, vector, zeros)
-    return _Affine(node, source, 1 / vector, zeros) if first and vector.all() else None
-
-
-def _chain_after(plan: Rewrite, layer: Layer) -> list[_Affine]:
+def _chain_after(plan: Rewrite, layer: Layer) -> list[Affine]:
     graph, tensor, chain = plan.graph, layer.node.output, []
     while (node := graph.sole_reader(tensor)) and not _is_pinned(plan, node):
-        if (affine := _as_affine(graph, node, layer.weight.ndim, layer.outputs)) is None:
+        if (affine := as_affine(graph, node, layer.weight.ndim, layer.outputs)) is None:
             break
         chain.append(affine)
         tensor = node.output
     grids = [pair.grid for pair in plan.quantizers.get(layer.weight_edge, ()) if pair.grid]
-    while chain and not all(_rescaled(g, layer, _composed(chain, layer.outputs)[0]) for g in grids):
+    while chain and not all(_rescaled(g, layer, composed(chain, layer.outputs)[0]) for g in grids):
         chain.pop()
     return [] if chain and grids and _stays_float(plan, chain[-1].node.output) else chain
 
@@ -152,12 +118,12 @@ def _is_pinned(plan: Rewrite, node: Node) -> bool:
     return any(pair and pair.pinned for pair in pairs)
 
 
-def _chain_before(plan: Rewrite, layer: Layer, taken: set[Node]) -> list[_Affine]:
+def _chain_before(plan: Rewrite, layer: Layer, taken: set[Node]) -> list[Affine]:
     graph, tensor, chain = plan.graph, layer.node.inputs[0], []
     pads = any(layer.node.attribute("pads", ())) or layer.node.op == "ConvTranspose"
     pads |= layer.node.attribute("auto_pad", b"").startswith(b"SAME")
     while (node := graph.producer(tensor)) and graph.sole_reader(tensor) and node not in taken:
-        affine = _as_affine(graph, node, layer.weight.ndim, layer.inputs)
+        affine = as_affine(graph, node, layer.weight.ndim, layer.inputs)
         if affine is None or (pads and affine.shift.any()) or recognize(graph, node):
             break
         magnitudes, shape = np.abs(affine.scale), graph.shape(affine.source)
@@ -185,14 +151,6 @@ def _rescaled(grid: Grid, layer: Layer, scale: Array) -> Grid | None:
         return None
     step = np.maximum(grid.step * np.abs(scale), np.finfo(np.float32).tiny)  # for dead channels
     return replace(grid, step=np.asarray(step, np.float32))
-
-
-def _composed(chain: list[_Affine], channels: int) -> tuple[Array, Array]:
-    scale, shift = np.ones(channels), np.zeros(channels)
-    for affine in chain:
-        scale, shift = affine.scale * scale, affine.scale * shift + affine.shift
-    # Training with fake quantization leaves a Div that its BatchNormalization undoes.
-    return np.where(np.abs(scale - 1) < 1e-6, 1, scale), shift
 
 
 def _apply(plan: Rewrite, fold: _Fold) -> None:

@@ -31,10 +31,11 @@ class BiasCorrection(Pass):
             elif summary is None:
                 plan.decline(layer.node, "the means of its input channels are unknown")
             else:
-                edge, codes = layer.weight_edge, plan.adjustment(layer.node).codes
-                key = "bias", layer.node.name, numbers.identity(edge), numbers.grid(edge)
-                compute = partial(_mean_error, plan, layer, summary.mean)
-                error = compute() if codes else statistics.memo(key, compute)
+                edge, changes = layer.weight_edge, plan.adjustment(layer.node)
+                chosen = numbers.chosen_codes(edge) is not None
+                how = chosen and (changes.rounding, changes.largest_inputs)
+                key = "bias", layer.node.name, numbers.identity(edge), numbers.grid(edge), how
+                error = statistics.memo(key, partial(_mean_error, plan, layer, summary.mean))
                 plan.adjust(holder, shift=PerChannel(-error))
                 plan.note(
                     layer.node, "corrected", f"its bias moves by up to {abs(error).max():.2g}"
