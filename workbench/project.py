@@ -5,6 +5,7 @@ from typing import Literal
 
 import pandas as pd
 
+from workbench.allocation.protector import Protector
 from workbench.graph.graph import Graph
 from workbench.io.load import ModelFile
 from workbench.measure.accuracy import Accuracy
@@ -58,6 +59,7 @@ class Project:
     searches: dict[Recipe, Search] = field(default_factory=dict, init=False)
     #: The results of the latest recipes, with their measurements.
     results: Memo = field(default_factory=lambda: Memo(48), init=False)
+    _protectors: dict[Recipe, Protector] = field(default_factory=dict, init=False)
     _written: Memo = field(default_factory=lambda: Memo(3), init=False)
     _recent: Memo = field(default_factory=lambda: Memo(8), init=False)
 
@@ -67,6 +69,14 @@ class Project:
 
     def snapshot(self, plan: Plan, target: Target) -> Snapshot:
         return Snapshot(plan, target, self.pipeline, self._recent)
+
+    def protector(self, recipe: Recipe) -> Protector:
+        """Return what chooses for `protect_sensitive`: the same for all recipes of a target."""
+        usual = Recipe(recipe.target).disable("protect_sensitive")
+        if self.pipeline.graph.quantized:
+            usual = usual.enable("import_qdq", keep=recipe["import_qdq"].keep)
+        protector = Protector(self.pipeline, self.baseline.conditions, usual)
+        return self._protectors.setdefault(usual, protector)
 
     def written(self, graph: Graph, target: Target) -> Graph:
         """Return a float graph as its file would be: the same object, so that it is opened once."""

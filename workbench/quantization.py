@@ -8,7 +8,7 @@ from workbench import targets
 from workbench.graph.graph import Graph
 from workbench.importing.originals import restore_originals
 from workbench.io import write
-from workbench.measure.budget.table import FEEDS, budget_table
+from workbench.measure.budget.table import budget_table
 from workbench.measure.comparison import Comparison
 from workbench.measure.kernels import kernel_table
 from workbench.measure.latency import Latency, race
@@ -28,7 +28,7 @@ class Quantization(Measurement):
     def __init__(self, project: Project, recipe: Recipe, latency: Latency | None = None) -> None:
         self.project, self.recipe = project, recipe
         target, pipeline = targets.find(recipe.target), project.pipeline
-        enabled = [each for each in recipe.passes if recipe.is_enabled(each.name)]
+        enabled = recipe.enabled(project.protector(recipe))
         self.records = pipeline.run(enabled, target.table)
         self.plan = self.records[-1].after if enabled else Plan(pipeline.graph, target.table)
         self.snapshot = project.snapshot(self.plan, target)
@@ -81,8 +81,9 @@ class Quantization(Measurement):
     @cached_property
     def error_budget(self) -> pd.DataFrame:
         """Each quantizer's share of the noise at the outputs, largest first."""
-        samples = self.baseline.affordable(most=FEEDS)
-        return budget_table(self.snapshot.numbers, self.unrounded, self.baseline, samples)
+        return budget_table(
+            self.snapshot.numbers, self.unrounded, self.baseline.evaluator, self.accuracy
+        )
 
     @cached_property
     def unrounded(self) -> Graph:

@@ -5,7 +5,7 @@ import math
 import threading
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -64,12 +64,19 @@ class Statistics:
         self.factorized = Memo(_FACTORIZED_BYTES, _nbytes)
         self._summaries: dict[str, Summary | None] = {}
         self._moments: dict[str, Array | None] = {}
+        self._parts: dict[tuple[int, ...], Statistics] = {}
         self._lock = threading.RLock()
 
     @property
     def available(self) -> bool:
         """Whether there is calibration data."""
         return self._data.feeds is not None
+
+    @property
+    def samples(self) -> Samples:
+        if self._data.feeds is None:
+            raise WorkbenchError("There are no calibration samples.")
+        return self._data.feeds
 
     def get(self, tensor: str) -> Summary | None:
         """Return a tensor's statistics, unless calibration never saw a value of it."""
@@ -173,6 +180,11 @@ class Statistics:
                 self._moments.update({m.node.name: found.get(m.node.name) for m in missing})
             known = ((each.node.name, self._moments.get(each.node.name)) for each in layers)
             return {name: found for name, found in known if found is not None}
+
+    def of_feeds(self, feeds: tuple[int, ...]) -> "Statistics":
+        """Return the statistics of some of the feeds, for what would take too long on all."""
+        part = replace(self._data, feeds=self.samples.subset(feeds), cache=None)
+        return self._parts.setdefault(feeds, Statistics(self.graph, part))
 
     @cached_property
     def _axes(self) -> dict[str, int]:

@@ -89,6 +89,8 @@ class Accuracy:
     replicates: Array = field(default_factory=lambda: np.empty((0, 2)), repr=False, compare=False)
     #: `feed`, `row`, `sqnr` and `agreement` of each sample.
     by_sample: pd.DataFrame = field(default_factory=pd.DataFrame, repr=False, compare=False)
+    #: Each sample's noise over the signal of all of them, summed over the outputs.
+    sample_noise: Array = field(default_factory=lambda: np.empty(0), repr=False, compare=False)
 
     @property
     def metric(self) -> str:

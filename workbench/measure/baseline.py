@@ -112,11 +112,11 @@ class Baseline:
         opened = partial(self._float_runners, "reference", partial(reference, graph, providers))
         return Evaluator(samples, opened, self.conditions.state)
 
-    def affordable(self, feeds: Iterable[int] = (), most: int = _MOST_FEEDS) -> Samples:
+    def affordable(self, feeds: Iterable[int] = ()) -> Samples:
         """Return as many of these feeds, or of all, as many measurements in a row can afford."""
         values = sum(array.size for array in self.samples[0].values())
         count = min(_INPUT_VALUES // max(values, 1), _WEIGHT_BYTES // max(self.graph.nbytes, 1))
-        count = int(np.clip(count, _LEAST_FEEDS, most))
+        count = int(np.clip(count, _LEAST_FEEDS, _MOST_FEEDS))
         order = list(feeds or range(len(self.samples)))
         if not self.conditions.state:  # a stream must stay in order
             order = np.random.default_rng(0).permutation(order).tolist()

@@ -63,6 +63,10 @@ class Evaluator:
         found = self._map(lambda index: self._example(reference, index), feeds)
         return list(track(found, "Running the float model", len(feeds)))
 
+    def example(self, feed: int) -> Example:
+        """Return a feed that has been measured, with the float model's outputs."""
+        return self._example(Stream(self.samples, self.open_reference, {}), feed)
+
     def measure(self, run: Runner, scoring: Scoring) -> Accuracy:
         """Return the accuracy on all the feeds."""
         return next(self.stages(run, scoring, first=len(self.samples)))

@@ -106,6 +106,7 @@ class Ledger:
                     else np.nan,
                 }
             ),
+            totals.sample_noise,
         )
 
     def _chance(self, score: float) -> float | None:
@@ -178,6 +179,12 @@ class _Totals:
             mean = signal[~self._huge(output)].mean()
             ratios.append(decibels(np.where(signal < _BLANK * mean, mean, signal), noise))
         return np.asarray(np.min(ratios, axis=0))
+
+    @property
+    def sample_noise(self) -> Array:
+        parts = (self._sums[output.name, SQNR.name][..., 0].T for output in self._with_sqnr)
+        with np.errstate(all="ignore"):
+            return np.asarray(sum(noise / (signal.sum() or 1) for noise, signal in parts))
 
     def of_output(self, output: Output) -> OutputAccuracy:
         task, figure = self._scoring.task, OF_KIND[output.kind][0]

@@ -9,6 +9,7 @@ from workbench.passes.place.formats import Formats
 from workbench.passes.place.keep_float import KeepFloat
 from workbench.passes.place.pool_qdq import PoolQdq
 from workbench.passes.place.protect_outputs import ProtectOutputs
+from workbench.passes.place.protect_sensitive import ProtectSensitive
 from workbench.passes.place.residual_qdq import ResidualQdq
 from workbench.passes.place.subgraph_qdq import SubgraphQdq
 from workbench.passes.prepare.affine_conv import AffineConv
@@ -49,6 +50,7 @@ BUILT_IN: tuple[type[BasePass], ...] = (
     EveryOpQdq,
     ProtectOutputs,
     Formats,
+    ProtectSensitive,
     KeepFloat,
     Equalize,
     Smooth,

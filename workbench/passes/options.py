@@ -20,6 +20,11 @@ def option(default: T, help: str, *, low: float | None = None, high: float | Non
     return dataclasses.field(default=default, metadata=metadata)
 
 
+def supplied() -> Any:
+    """Declare a field of a pass that is no option: whoever runs the pass fills it in."""
+    return dataclasses.field(default=None, repr=False, metadata={"supplied": True})
+
+
 class Option(NamedTuple):
     """An option and its value. `type` is bool, int, float, str, list (of names) or dict."""
 
@@ -37,6 +42,8 @@ def describe(instance: Any) -> list[Option]:
     """Return the options of a pass, with their values as users write them."""
     hints, options = typing.get_type_hints(type(instance)), []
     for field in dataclasses.fields(instance):
+        if field.metadata.get("supplied"):
+            continue
         kind, choices = _kind(hints[field.name])
         value, default = getattr(instance, field.name), field.default
         if kind in (list, dict) and isinstance(value, tuple) and isinstance(default, tuple):

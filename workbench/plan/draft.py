@@ -34,7 +34,7 @@ class Draft(PlanView):
 
     def __init__(self, plan: Plan, ranges: Ranges, owner: str, examined: bool = False) -> None:
         self.graph, self.table = plan.graph, plan.table
-        self.scopes, self.untaken = plan.scopes, plan.untaken
+        self.scopes, self.untaken, self.asked = plan.scopes, plan.untaken, plan.asked
         self.quantizers = dict(plan.quantizers)
         self.adjustments = dict(plan.adjustments)
         self.forms = dict(plan.forms)
@@ -48,7 +48,7 @@ class Draft(PlanView):
 
     def freeze(self) -> Plan:
         tables = self.quantizers, self.adjustments, self.forms
-        return Plan(self.graph, self.table, *tables, self.scopes, self.untaken)
+        return Plan(self.graph, self.table, *tables, self.scopes, self.untaken, self.asked)
 
     def nodes(self, *ops: str) -> list[Node]:
         """Return the nodes of these types, or all, in the scopes that may be quantized."""

@@ -191,3 +191,5 @@ class Plan(PlanView):
     scopes: frozenset[str] = frozenset({""})
     #: The scopes that would be among those, had calibration ever entered them.
     untaken: frozenset[str] = frozenset()
+    #: The nodes whose format the user has chosen.
+    asked: frozenset[str] = frozenset()

@@ -6,7 +6,7 @@ import copy
 import dataclasses
 import math
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from workbench import targets
@@ -14,6 +14,7 @@ from workbench.errors import WorkbenchError, unknown
 from workbench.files import StrPath
 from workbench.passes import BUILT_IN
 from workbench.passes.base import STAGES, BasePass, Pass
+from workbench.passes.place.protect_sensitive import Adviser, ProtectSensitive
 from workbench.recipe.file import PASSES_OF_THIS_VERSION, RecipeFile
 
 
@@ -44,6 +45,11 @@ class Recipe:
 
     def is_enabled(self, name: str) -> bool:
         return self[name].name in self._enabled
+
+    def enabled(self, adviser: Adviser) -> list[BasePass]:
+        """Return the passes that are on, ready to run."""
+        passes = (each for each in self._passes if each.name in self._enabled)
+        return [p.advised_by(adviser) if isinstance(p, ProtectSensitive) else p for p in passes]
 
     def enable(self, name: str, /, **options: Any) -> Recipe:
         """Switch a pass on, and set these of its options."""

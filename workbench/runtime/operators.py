@@ -1,13 +1,14 @@
 """Running one node at a time in ONNX Runtime, on arrays."""
 
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import onnx
 from onnx import helper
 
-from workbench.graph.graph import Array, Graph, Node, attributes, element_type
+from workbench.graph.graph import Array, Graph, Node, Scope, attributes, element_type
 from workbench.runtime.session import Session
 
 
@@ -34,27 +35,18 @@ class Operators:
         return np.asarray(self(Node("", op, (), ("y",), "", attributes(**values)), operands)[0])
 
     def _open(self, node: Node, count: int, feed: dict[str, Any]) -> Session:
-        domain, _, op = node.op.rpartition("::")
-        inputs = [name if (name := f"in{n}") in feed else "" for n in range(count)]
-        outputs = [name and f"out{n}" for n, name in enumerate(node.outputs)]
-        only = helper.make_node(op, inputs, outputs, node.name, domain=domain)
-        only.attribute.extend(node.attributes.values())
-        graph = helper.make_graph(
-            [only],
-            "operator",
-            [_declared(name, value) for name, value in feed.items()],
-            [onnx.ValueInfoProto(name=name) for name in outputs if name],
-        )
+        inputs = tuple(name if (name := f"in{n}") in feed else "" for n in range(count))
+        outputs = tuple(name and f"out{n}" for n, name in enumerate(node.outputs))
         header = self._graph.header
-        model = helper.make_model(
-            graph, opset_imports=header.opset_import, ir_version=header.ir_version
-        )
-        return Session(
-            model.SerializeToString(),
-            optimize=False,
+        graph = Graph(
+            (replace(node, inputs=inputs, outputs=outputs, scope=""),),
+            {"": Scope(tuple(feed), tuple(filter(None, outputs)))},
+            {},
+            {name: _declared(value) for name, value in feed.items()},
+            onnx.ModelProto(ir_version=header.ir_version, opset_import=header.opset_import),
             libraries=self._graph.libraries,
-            enable_cpu_mem_arena=False,
         )
+        return Session(graph, optimize=False, enable_cpu_mem_arena=False)
 
 
 def _fed(value: Any) -> Any:
@@ -68,7 +60,7 @@ def _type_of(value: Any) -> tuple[int, bool]:
     return element_type(value.dtype), False
 
 
-def _declared(name: str, value: Any) -> onnx.ValueInfoProto:
+def _declared(value: Any) -> onnx.TypeProto:
     dtype, sequence = _type_of(value)
-    declare = helper.make_tensor_sequence_value_info if sequence else helper.make_tensor_value_info
-    return declare(name, dtype, None)
+    tensor = helper.make_tensor_type_proto(dtype, None)
+    return helper.make_sequence_type_proto(tensor) if sequence else tensor

@@ -1,42 +1,33 @@
 """The error budget of a plan, as a table."""
 
-from collections.abc import Iterable
-
 import numpy as np
 import pandas as pd
 
 from workbench.graph.graph import Graph
 from workbench.graph.patterns import source as maker_of
-from workbench.measure.baseline import Baseline
-from workbench.measure.budget.pricing import Prices, price
+from workbench.measure.accuracy import Accuracy
+from workbench.measure.budget.pricing import price
 from workbench.measure.budget.sources import Source, sources_of
+from workbench.measure.evaluator import Evaluator
 from workbench.plan.numbers import Numbers
 from workbench.plan.plan import Plan
-from workbench.samples import Samples
 
 COLUMNS = ["node", "tensor", "kind", "share", "clipping", "share_low", "share_high"]
-#: The most feeds that a budget is taken on.
-FEEDS = 16
+#: The feeds that are priced hold about this many values.
+_VALUES = 2**29
 _RESAMPLES = 400
 
 
-def prices_on(
-    baseline: Baseline, graph: Graph, sources: Iterable[Source], samples: Samples
-) -> Prices:
-    examples = baseline.evaluator_on(samples).examples(len(samples))
-    return price(graph, list(sources), baseline.closeness.outputs, examples)
-
-
 def budget_table(
-    numbers: Numbers, graph: Graph, baseline: Baseline, samples: Samples
+    numbers: Numbers, graph: Graph, evaluator: Evaluator, measured: Accuracy
 ) -> pd.DataFrame:
     """Return each quantizer's share of the noise, largest first. `graph` has the true weights."""
     plan, sources = numbers.plan, sources_of(numbers)
     if not sources:
         return pd.DataFrame(columns=COLUMNS).astype(dict.fromkeys(COLUMNS[3:], float))
     clipped = filter(None, (source.clipping for source in sources))
-    prices = prices_on(baseline, graph, [*sources, *clipped], samples)
-    noise = np.array([prices.by_feed[source] for source in sources])
+    prices = price(graph, [*sources, *clipped], evaluator, measured, _VALUES)
+    noise = np.array([prices.by_pass[source] for source in sources])
     count = noise.shape[1]
     draws = np.random.default_rng(0).multinomial(count, [1 / count] * count, _RESAMPLES)
     shares = _shares(noise.sum(axis=1))

@@ -1,61 +1,84 @@
-"""How much an error counts in each value of the outputs, by their kinds."""
+"""How much an error counts in each output, by its kind.
+
+| Where | An error counts |
+| --- | --- |
+| a sound | by how it changes the log spectrum: in full in a pause, and not as a shift of phase |
+| scores beside boxes | against the size of its own kind of values |
+| a decision, such as an ArgMax | in the scores that it was made from |
+| any other | against the whole output over all the feeds, as in an SQNR. A mask is no signal |
+"""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from workbench.graph.graph import Array, Graph
+from workbench.measure.outputs.figures import SPECTRAL, as_noise
 from workbench.measure.outputs.kinds import Example
 from workbench.measure.outputs.masks import masked
 from workbench.measure.outputs.output import Output
+from workbench.measure.outputs.sound import LogSpectrum
 from workbench.runtime.trace import Trace, Value
 
-#: A sound is heard in frames this long. One that is quieter than this share of the mean is silent.
-_FRAME, _SILENT = 512, 1e-3
+
+class Weights(Protocol):
+    """A linear map of one output's errors, whose squares add up to its noise over its signal."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """That of a weighed error."""
+
+    def weigh(self, error: Array) -> Array: ...
+
+    def transposed(self, probe: Array) -> Array: ...
+
+
+class _EachValue(NamedTuple):
+    weights: Array
+
+    @staticmethod
+    def against(values: Array, energy: Array) -> "_EachValue":
+        counted = ~masked(values) & np.isfinite(values) & (energy > 0)
+        weights = np.where(counted, np.where(counted, energy, 1) ** -0.5, 0)
+        return _EachValue(weights.astype(np.float32))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.weights.shape
+
+    def weigh(self, error: Array) -> Array:
+        return np.where(self.weights > 0, self.weights * error, 0)
+
+    def transposed(self, probe: Array) -> Array:
+        return np.asarray(self.weights * probe)
 
 
 class Weighing:
-    """With these weights, an output's squared errors add up to its noise over its signal.
+    """Gives the weights for the outputs of a run. `counts` say how much each example counts."""
 
-    | Where | An error counts against |
-    | --- | --- |
-    | a sound | the loudness of its own frame, since noise is heard in the pauses |
-    | scores beside boxes | the size of its own kind of values |
-    | a decision, such as an ArgMax | the scores that it was made from |
-    | any other | the whole output over all the feeds, as in an SQNR. A mask is no signal |
-    """
-
-    def __init__(self, outputs: Sequence[Output], examples: Sequence[Example]) -> None:
-        self._outputs = outputs
+    def __init__(self, outputs: Sequence[Output], examples: Sequence[Example], counts: Array):
         self._energies = {
-            output: np.mean([_energies(output, each.outputs[output.name]) for each in examples], 0)
+            output: np.average([_energies(output, each) for each in examples], 0, counts)
             for output in outputs
         }
 
-    def __call__(self, trace: Trace) -> Iterator[tuple[Value, Array]]:
-        for output in self._outputs:
+    def __call__(self, trace: Trace) -> Iterator[tuple[Value, Weights]]:
+        for output, (whole, narrow) in self._energies.items():
             value = trace.outputs[output.name]
             if value.array.dtype.kind != "f":
-                scores = trace.values.get(_scores_of(trace.graph, output.name))
-                if scores and scores.array is not None:
-                    yield scores, _weights(scores.array, np.square(_signal(scores.array)).sum())
+                scores = trace.values[_scores_of(trace.graph, output.name)]
+                if scores.array is not None:
+                    yield scores, _EachValue.against(scores.array, _squares(scores.array).sum())
             elif output.kind == "sound":
-                yield value, _weights(value.array, _loudness(value.array))
+                yield value, LogSpectrum(value.array, as_noise(SPECTRAL, 1))
             else:
-                whole, narrow = self._energies[output]
-                yield (
-                    value,
-                    _weights(value.array, np.where(_narrow(output, value.array), narrow, whole)),
-                )
+                energy = whole + (narrow - whole) * _narrow(output, value.array)
+                yield value, _EachValue.against(value.array, energy)
 
 
-def _signal(values: Array) -> Array:
-    return np.where(masked(values) | ~np.isfinite(values), 0, values).astype(np.float64)
-
-
-def _weights(values: Array, energy: Array) -> Array:
-    counted = ~masked(values) & np.isfinite(values) & (energy > 0)
-    return np.where(counted, np.where(counted, energy, 1) ** -0.5, 0).astype(np.float32)
+def _squares(values: Array) -> Array:
+    return np.square(np.where(masked(values) | ~np.isfinite(values), 0, values), dtype=np.float64)
 
 
 def _narrow(output: Output, values: Array) -> Array:
@@ -68,17 +91,9 @@ def _narrow(output: Output, values: Array) -> Array:
     return narrow
 
 
-def _energies(output: Output, values: Array) -> tuple[float, float]:
-    squares = np.square(_signal(values))
+def _energies(output: Output, example: Example) -> tuple[float, float]:
+    squares = _squares(values := example.outputs[output.name])
     return squares.sum(), squares[_narrow(output, values)].sum()
-
-
-def _loudness(wave: Array) -> Array:
-    """Return the energy that a sound would have, were it all as loud as at each place."""
-    squares = np.square(_signal(wave)).ravel()
-    frames = np.arange(wave.size) // _FRAME
-    power = np.bincount(frames, squares) / np.bincount(frames)
-    return np.asarray(power[frames] * wave.size + _SILENT * squares.sum()).reshape(wave.shape)
 
 
 def _scores_of(graph: Graph, tensor: str) -> str:

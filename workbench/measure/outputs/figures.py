@@ -94,3 +94,13 @@ def find(name: str) -> Figure:
         if re.sub(r"[\W_]", "", name.lower()) == figure.name.replace("-", ""):
             return figure
     raise unknown("metric", name, BUILT_IN)
+
+
+def as_noise(figure: Figure, error: float) -> float:
+    """Return the relative amplitude of noise that is as bad as a figure's distance from exact.
+
+    The two grow in proportion, and are just good at the same point.
+    """
+    assert figure.limits is not None
+    assert figure.exact is not None
+    return float(10 ** (-SQNR_LIMITS[0] / 20) * abs(error / (figure.limits[0] - figure.exact)))

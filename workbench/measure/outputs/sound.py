@@ -6,6 +6,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from workbench.graph.graph import Array
 
 _WINDOW, _HOP, _BANDS = 1024, 256, 32
+_STARTS = np.geomspace(16, _WINDOW // 2 + 16, _BANDS, endpoint=False).astype(int) - 16
 #: A longer sound has its frames further apart, since aligning takes their number squared.
 _MOST_FRAMES = 2000
 #: Nothing is heard this many dB below the loudest band.
@@ -16,7 +17,7 @@ def aligned_spectra(wanted: Array, got: Array) -> tuple[Array, Array]:
     """Return the power of both as `[frame, band]`, with a frame of `got` for each of `wanted`."""
     hop = max(_HOP, max(wanted.size, got.size) // _MOST_FRAMES)
     ours, theirs = _power(wanted, hop), _power(got, hop)
-    floor = max(ours.max(), 1e-12) * 10 ** (-_DEPTH / 10)
+    floor = _floor(ours)
     ours, theirs = ours + floor, theirs + floor
     return ours, theirs[_warp(np.log(ours), np.log(theirs))]
 
@@ -26,11 +27,42 @@ def spectral_distances(ours: Array, theirs: Array) -> Array:
     return np.asarray(np.sqrt(np.mean((10 * np.log10(theirs / ours)) ** 2, axis=1)))
 
 
-def _power(wave: Array, hop: int) -> Array:
+class LogSpectrum:
+    """How small changes to a wave move the logarithm of each band's amplitude, to first order.
+
+    The squares add up to the mean square of the spectral distance in dB, times `scale²`.
+    """
+
+    def __init__(self, wave: Array, scale: float) -> None:
+        spectrum, power = _spectrum(wave, _HOP), _power(wave, _HOP)
+        self._wave, self.shape = wave, power.shape
+        self._bands = np.searchsorted(_STARTS, np.arange(spectrum.shape[1]), "right") - 1
+        self._slopes = spectrum / (power + _floor(power))[:, self._bands] / np.sqrt(power.size)
+        self._slopes *= scale * 20 / np.log(10)
+
+    def weigh(self, error: Array) -> Array:
+        moved = (self._slopes.conj() * _spectrum(error, _HOP)).real
+        return np.asarray(np.add.reduceat(moved, _STARTS, axis=1))
+
+    def transposed(self, probe: Array) -> Array:
+        spectrum = self._slopes * probe[:, self._bands]
+        frames = np.fft.ifft(spectrum, _WINDOW).real * _WINDOW * np.hanning(_WINDOW)
+        places = np.arange(len(frames))[:, None] * _HOP + np.arange(_WINDOW)
+        padded = np.bincount(places.ravel(), frames.ravel(), self._wave.size + _WINDOW)
+        return padded[_WINDOW // 2 : -_WINDOW // 2].astype(np.float32).reshape(self._wave.shape)
+
+
+def _spectrum(wave: Array, hop: int) -> Array:
     padded = np.pad(wave.ravel(), (_WINDOW // 2, _WINDOW // 2))
-    frames = sliding_window_view(padded, _WINDOW)[::hop] * np.hanning(_WINDOW)
-    starts = np.geomspace(16, _WINDOW // 2 + 16, _BANDS, endpoint=False).astype(int) - 16
-    return np.asarray(np.add.reduceat(np.abs(np.fft.rfft(frames)) ** 2, starts, axis=1))
+    return np.fft.rfft(sliding_window_view(padded, _WINDOW)[::hop] * np.hanning(_WINDOW))
+
+
+def _power(wave: Array, hop: int) -> Array:
+    return np.asarray(np.add.reduceat(np.abs(_spectrum(wave, hop)) ** 2, _STARTS, axis=1))
+
+
+def _floor(power: Array) -> float:
+    return float(max(power.max(), 1e-12) * 10 ** (-_DEPTH / 10))
 
 
 def _warp(ours: Array, theirs: Array) -> Array:

@@ -47,7 +47,7 @@ class Tail:
     @cached_property
     def _learnt(self) -> set[str]:
         layers = (node for node in self.graph.nodes if _LAYER.search(node.op))
-        return _depending(self.graph, {tensor for node in layers for tensor in node.outputs})
+        return depending(self.graph, {tensor for node in layers for tensor in node.outputs})
 
     @property
     def layer(self) -> Node | None:
@@ -91,16 +91,16 @@ class Tail:
         """Whether its rows are those that an operator chose by their scores."""
         choices = (n for n in self.graph.nodes if not self._learnt.isdisjoint(n.inputs))
         chosen = {t for n in choices if n.op == "NonMaxSuppression" for t in n.outputs}
-        return self.head in SELECTIONS or self.output in _depending(self.graph, chosen)
+        return self.head in SELECTIONS or self.output in depending(self.graph, chosen)
 
     @property
     def read_by_a_layer(self) -> bool:
         """Whether the model goes on from it, as from the features that a head reads."""
-        later = _depending(self.graph, {self.output})
+        later = depending(self.graph, {self.output})
         return any(_LAYER.search(n.op) and later.intersection(n.inputs) for n in self.graph.nodes)
 
 
-def _depending(graph: Graph, tensors: set[str]) -> set[str]:
+def depending(graph: Graph, tensors: set[str]) -> set[str]:
     """Return these tensors, and those that are computed from their values."""
     found = set(tensors)
     for node in graph.nodes:

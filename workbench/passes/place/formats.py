@@ -53,6 +53,8 @@ class Formats(Pass):
     def apply(self, plan: Draft, statistics: Statistics) -> None:
         self._check(plan, statistics)
         asked, choices = self._asked(plan), dict[Node, _Choice]()
+        chosen_by_user = asked if self.default == "auto" else plan.graph.nodes
+        plan.asked = frozenset(node.name for node in chosen_by_user)
         for node in plan.graph.nodes:
             reachable = node.scope in plan.scopes or node.scope in plan.untaken
             if reachable and weights_of(plan.graph, node):

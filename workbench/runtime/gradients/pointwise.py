@@ -25,8 +25,11 @@ def _difference(step: Backward, relative: bool) -> Array:
     operands = step.call.operands
     nudge = step.x * _NUDGE if relative else _NUDGE
     operands[step.index] = step.x + nudge
-    slope = (step.call.run(operands)[0] - step.y) / nudge
-    return step.summed(step.g * np.where(np.isfinite(slope), slope, 0))
+    slope = np.asarray(step.call.run(operands)[0] - step.y)
+    slope /= nudge
+    slope[~np.isfinite(slope)] = 0
+    slope *= step.g
+    return step.summed(slope)
 
 
 def _quotient(step: Backward) -> Array:

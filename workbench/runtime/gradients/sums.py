@@ -14,7 +14,10 @@ def _matmul(step: Backward) -> Array:
     left, right = np.atleast_2d(left), right[:, None] if right.ndim == 1 else right
     if not step.index:
         return step.summed(step.operators.run("MatMul", g, right.swapaxes(-1, -2)))
-    gradient = step.operators.run("MatMul", left.swapaxes(-1, -2), g)
+    if g.size < left.size:  # the smaller is quicker to transpose
+        gradient = step.operators.run("MatMul", g.swapaxes(-1, -2), left).swapaxes(-1, -2)
+    else:
+        gradient = step.operators.run("MatMul", left.swapaxes(-1, -2), g)
     return step.summed(gradient[..., 0] if step.x.ndim == 1 else gradient)
 
 
@@ -82,10 +85,28 @@ def _length(step: Backward) -> Array:
     return np.asarray(step.x * np.where(y > 0, g / y, 0))
 
 
+def _cumulative(step: Backward) -> Array:
+    backwards = step.node.with_attributes(reverse=1 - step.node.attribute("reverse", 0))
+    return np.asarray(step.operators(backwards, [step.g, step.operand(1)])[0])
+
+
+def _einsum(step: Backward) -> Array | None:
+    """The operand and the result change places, if the others have all of its axes."""
+    given, arrow, result = step.node.attribute("equation").decode().replace(" ", "").partition("->")
+    terms, operands = given.split(","), step.call.operands
+    own, terms[step.index], operands[step.index] = terms[step.index], result, step.g
+    if not arrow or "." in given or len(set(own)) < len(own) or set(own) - set("".join(terms)):
+        return None
+    gradient = step.operators.run("Einsum", *operands, equation=f"{','.join(terms)}->{own}")
+    return step.summed(gradient)
+
+
 def _softmax(step: Backward) -> Array:
-    weighted = step.g * step.y
-    weighted -= step.y * weighted.sum(step.node.attribute("axis", -1), keepdims=True)
-    return np.asarray(weighted)
+    axis = step.node.attribute("axis", -1)
+    g, y = (each.swapaxes(axis, -1) for each in (step.g, step.y))
+    gradient = g - np.einsum("...i,...i->...", g, y)[..., None]
+    gradient *= y
+    return np.asarray(gradient.swapaxes(axis, -1))
 
 
 def _log_softmax(step: Backward) -> Array:
@@ -128,6 +149,8 @@ RULES: dict[str, Rule] = {
     **dict.fromkeys(("GlobalMaxPool", "ReduceMax", "ReduceMin"), _extreme),
     **{f"{name}Normalization": _normalization for name in _NORMS},
     "BatchNormalization": _batch_normalization,
+    "CumSum": _cumulative,
+    "Einsum": _einsum,
     "Gemm": _gemm,
     "LogSoftmax": _log_softmax,
     "MatMul": _matmul,

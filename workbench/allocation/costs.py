@@ -1,0 +1,71 @@
+"""What a node costs in each format: a model of a CPU's time, and the bytes of its weights.
+
+The rates are nanoseconds of one x86 core in ONNX Runtime, from profiles of whole models. That for
+integers lies between a CPU with VNNI and one without, so that one file suits both.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from workbench.formats.names import FormatName
+from workbench.graph.graph import Graph, Node
+from workbench.graph.layer import Layer
+from workbench.graph.operators import GATED
+from workbench.graph.weights import weights_of
+
+#: In float and in integers: for a product of a layer, and for a value that a node gives.
+_PRODUCT, _VALUE = (0.022, 0.008), (0.3, 0.3)
+_DEPTHWISE_PRODUCT, _DEPTHWISE_VALUE = (0.04, 0.035), (0.25, 0.45)
+#: A float layer takes in its activation.
+_GATED_VALUE = 0.05, 0.6
+#: For a value that becomes a code or a float: alone, and with the change of layout around a Conv.
+_CONVERSION, _REORDERING = 0.3, 0.9
+#: For each value that goes into or out of a layer which finds a step for each token.
+_TOKEN = 0.3
+_BYTES: dict[FormatName, float] = {"float": 4, "w4": 0.5 + 4 / 32}
+
+
+@dataclass(frozen=True)
+class Times:
+    """Times for one feed, given how many values each activation has in it."""
+
+    graph: Graph
+    sizes: Mapping[str, float]
+
+    def of(self, node: Node, format: FormatName) -> float:
+        if format != "w8a8-token":
+            return self._kernel(node, integer=format == "w8a8")
+        given, made = self.size(node.inputs[0]), self.size(node.output)
+        return self._kernel(node, integer=True) + _TOKEN * (given + made) + _CONVERSION * given
+
+    def conversion(self, tensor: str) -> float:
+        spatial = not any(node.op in ("Gemm", "MatMul") for node in self.graph.readers(tensor))
+        return self.size(tensor) * (_REORDERING if spatial else _CONVERSION)
+
+    @property
+    def whole(self) -> float:
+        """That of the float model."""
+        return sum(self._kernel(node, integer=False) for node in self.graph.nodes) or 1
+
+    def size(self, tensor: str) -> float:
+        return self.sizes.get(tensor, 0)
+
+    def _kernel(self, node: Node, integer: bool) -> float:
+        layer, values = Layer.of(self.graph, node), self.size(node.output)
+        if layer is None:
+            return values * (_GATED_VALUE if node.op in GATED else _VALUE)[integer]
+        transposed = node.op == "ConvTranspose"
+        places = self.size(node.inputs[0]) / layer.inputs if transposed else values / layer.outputs
+        product, value = (
+            (_DEPTHWISE_PRODUCT, _DEPTHWISE_VALUE) if layer.depthwise else (_PRODUCT, _VALUE)
+        )
+        in_integers = integer and not transposed  # there is no such kernel
+        return places * layer.weight.size * product[in_integers] + values * value[integer]
+
+
+def stored_bytes(graph: Graph, node: Node, format: FormatName) -> float:
+    """Return the size of a node's weights. Readers of one weight share it."""
+    tensors = (weight.edge.tensor for weight in weights_of(graph, node))
+    return _BYTES.get(format, 1) * sum(
+        graph.constants[t].size / len(graph.edges(t)) for t in tensors
+    )

@@ -1,0 +1,26 @@
+"""One figure in dB for a whole accuracy, which an aim can be set for."""
+
+import math
+from collections.abc import Iterator
+
+from workbench.measure.accuracy import Accuracy, OutputAccuracy
+from workbench.measure.outputs.figures import as_noise
+
+
+def level(accuracy: Accuracy) -> float:
+    """Return the SQNR of the worst output, or of its smallest values."""
+    found = (each for output in accuracy.by_output for each in _levels(output))
+    return min((each for each in found if not math.isnan(each)), default=math.inf)
+
+
+def _levels(measured: OutputAccuracy) -> Iterator[float]:
+    output, figure = measured.output, measured.figure
+    # A wave that is shifted in time has a low SQNR, and may sound the same.
+    by_figure = output.kind == "sound" or (output.discrete and output.kind != "values")
+    if by_figure and figure.limits and figure.exact is not None:
+        noise = as_noise(figure, measured.estimate.value - figure.exact)
+        yield -20 * math.log10(noise) if noise else math.inf
+    elif measured.sqnr:
+        yield measured.sqnr.value
+    if measured.narrow_sqnr is not None:
+        yield measured.narrow_sqnr

@@ -1,0 +1,169 @@
+"""The choices of `protect_sensitive`: from the error budget, and confirmed in the runtime."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from functools import partial
+
+from workbench import targets
+from workbench.algorithms.rounding import unmeasurable, unsuited
+from workbench.allocation.approach import Approach, Candidate, first_guess
+from workbench.allocation.check import Check
+from workbench.allocation.costs import stored_bytes
+from workbench.allocation.level import level
+from workbench.allocation.market import Formats, Market
+from workbench.allocation.survey import Survey, richer_formats, survey
+from workbench.formats.names import FormatName
+from workbench.graph.graph import Node
+from workbench.graph.layer import Layer
+from workbench.measure.accuracy import Accuracy
+from workbench.measure.baseline import Conditions
+from workbench.memo import Memo, cached_property
+from workbench.passes.place.protect_sensitive import Advice, ProtectSensitive
+from workbench.pipeline import Pipeline
+from workbench.plan.numbers import Numbers
+from workbench.recipe import Recipe
+
+#: A model is healthy if the first feeds come out this many dB over the aim.
+_CLEARLY = 3.0
+#: The whole size of the float model's weights is worth this share of its time.
+_SIZE = 0.5
+#: An aim is dear if it costs this many times the default, and more than a trifling time besides.
+_DEAR, _TRIFLING_NS = 1.1, 1e5
+#: The dB of room for probabilities, and what it may cost. Integers gain little up to the last.
+_ROOMS, _MOST_FOR_ROOM, _LITTLE_GAIN = (3.0, 6.0), 1.1, 4 / 3
+#: Adaptive rounding takes time now, so it must save this share of the cost. A weight then gets it
+#: if its noise is the second share of what the aim allows.
+_LEAST_SAVING, _LEAST_NOISE = 0.03, 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class Protector:
+    """Gives advice for one recipe, in which the pass is off, from the calibration data alone."""
+
+    pipeline: Pipeline
+    conditions: Conditions
+    recipe: Recipe
+    _advice: Memo = field(default_factory=lambda: Memo(16), init=False)
+    _surveys: Memo = field(default_factory=lambda: Memo(1), init=False)
+
+    def __call__(self, aim: float, enough: float) -> Advice:
+        return self._advice((aim, enough), partial(self._advise, aim, enough))
+
+    def _advise(self, aim: float, enough: float) -> Advice:
+        target, graph = targets.find(self.recipe.target), self._plain.plan.graph
+        check = Check(self.pipeline.statistics(graph), target, self.conditions)
+        measured = check.measure(self._plain, enough=aim + _CLEARLY)
+        before = level(measured)
+        found = f"{measured.samples} calibration samples come out at {before:.1f} dB"
+        if before >= aim:
+            return Advice(f"{found}, which meets the aim of {aim:g}")
+
+        surveyed = self._surveys((), partial(self._survey, check, measured))
+        plain = _market(surveyed)
+        start = Candidate(surveyed.formats, plain.noise(surveyed.formats), before)
+        outputs = len(measured.by_output)
+        room = _room(plain, first_guess(start, aim, outputs), measured)
+        rounded = _worth_rounding(surveyed, plain, first_guess(start, aim + room, outputs))
+        advice = partial(_explained, surveyed, plain, rounded, check.other_feeds)
+
+        def measure(formats: Formats) -> float:
+            recipe = self.recipe.enable(ProtectSensitive.name)
+            return level(check.measure(self._numbers(recipe, advice(formats))))
+
+        market = _market(surveyed, rounded) if rounded else plain
+        most_cost = plain.cost(start.formats) * _DEAR + _TRIFLING_NS / surveyed.times.whole
+        best = Approach(market, start, outputs, measure).to(aim + room, enough + room, most_cost)
+        reached = f"at {best.level:.1f} dB" if math.isfinite(best.level) else "exact"
+        summary = f"{found}, and {reached} with these choices"
+        if best.level < aim:
+            summary += f"; {aim:g} dB would cost over a tenth of the speed"
+        return advice(best.formats)._replace(summary=summary)
+
+    def _numbers(self, recipe: Recipe, advice: Advice | None = None) -> Numbers:
+        passes = recipe.enabled(lambda *_: advice or Advice())
+        records = self.pipeline.run(passes, targets.find(recipe.target).table)
+        return self.pipeline.numbers(records[-1].after)
+
+    @cached_property
+    def _plain(self) -> Numbers:
+        return self._numbers(self.recipe)
+
+    def _survey(self, check: Check, measured: Accuracy) -> Survey:
+        recipes = (
+            self.recipe.enable("formats", default=n) for n in richer_formats(self._plain.plan)
+        )
+        return survey(
+            self._plain,
+            list(map(self._numbers, recipes)),
+            check.baseline.graph,
+            check.baseline.evaluator,
+            measured,
+        )
+
+
+def _market(surveyed: Survey, rounded: Collection[str] = ()) -> Market:
+    times, graph = surveyed.times, surveyed.plan.graph
+    whole, size = times.whole, max(graph.nbytes, 1)
+
+    def cost(node: Node, name: FormatName) -> float:
+        return times.of(node, name) / whole + _SIZE * stored_bytes(graph, node, name) / size
+
+    return surveyed.market(cost, lambda tensor: times.conversion(tensor) / whole, rounded)
+
+
+def _room(market: Market, allowed: float, measured: Accuracy) -> float:
+    """Return the dB to ask for beyond the aim.
+
+    The SQNR of probabilities turns on the few that are near ½, which a check may well lack. Where
+    integers gain little anyway, room for those costs little.
+    """
+    if not any(each.output.probabilities for each in measured.by_output):
+        return 0
+    unpaired: Formats = {
+        node: "w8" if "w8" in own else "float" for node, own in market.offers.items()
+    }
+    cost = market.cost(market.within(allowed))
+    if market.cost(unpaired) > _LITTLE_GAIN * cost:
+        return 0
+    costs = {room: market.cost(market.within(allowed * 10 ** (-room / 10))) for room in _ROOMS}
+    return max((room for room in _ROOMS if costs[room] < _MOST_FOR_ROOM * cost), default=0)
+
+
+def _worth_rounding(surveyed: Survey, plain: Market, allowed: float) -> list[str]:
+    plan = surveyed.plan
+    names = [
+        name
+        for name, noise in surveyed.weights.items()
+        if max(noise.values()) > _LEAST_NOISE * allowed
+        and (layer := Layer.of(plan.graph, plan.graph.by_name[name]))
+        and not (unmeasurable(layer) or unsuited(plan, layer))
+    ]
+    markets = plain, _market(surveyed, names)
+    without, with_it = (market.cost(market.within(allowed)) for market in markets)
+    return names if with_it < (1 - _LEAST_SAVING) * without else []
+
+
+def _explained(
+    surveyed: Survey,
+    market: Market,
+    rounded: Collection[str],
+    feeds: tuple[int, ...],
+    formats: Formats,
+) -> Advice:
+    before = surveyed.formats
+    noise = market.noise_by_node(before)
+    total = sum(noise.values()) or 1
+
+    def reason(node: str) -> str:
+        share = noise[node] / total
+        held = f"its quantizers held {share:.1%} of the error"
+        return held if share >= 0.005 else f"{held}, and save little time beside its neighbours"
+
+    changed = {node: (name, reason(node)) for node, name in formats.items() if name != before[node]}
+    reasons = {
+        node: f"its weight held {surveyed.weights[node][before[node]] / total:.1%} of the error, "
+        "and adaptive rounding costs no speed"
+        for node in rounded
+    }
+    return Advice("", changed, reasons, feeds)

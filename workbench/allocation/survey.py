@@ -1,0 +1,127 @@
+"""Pricing each node in each format that it could have, from one backward pass for each feed."""
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
+
+from workbench.allocation.costs import Times
+from workbench.allocation.market import STATIC, Formats, Link, Market, Offer
+from workbench.formats.names import FormatName
+from workbench.graph.graph import Edge, Graph, Node
+from workbench.graph.patterns import source as maker_of
+from workbench.measure.accuracy import Accuracy
+from workbench.measure.budget.pricing import price
+from workbench.measure.budget.sources import Source, sources_of
+from workbench.measure.evaluator import Evaluator
+from workbench.plan.form import FOLDED
+from workbench.plan.numbers import Numbers
+from workbench.plan.plan import Plan
+
+#: Adaptive rounding leaves about this share of a weight's noise. Measuring sets the total right.
+_ROUNDED = 0.5
+#: The feeds that are priced hold about this many values.
+_VALUES = 2**28
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What a plan's nodes would add in noise, in their own formats and in others."""
+
+    plan: Plan
+    times: Times
+    #: For each node and format: the noise of its constants, and of its steps for each token.
+    weights: Mapping[str, Mapping[FormatName, float]]
+    tokens: Mapping[str, float]
+    #: That of each pair on an activation.
+    pairs: Mapping[Edge, float]
+
+    @property
+    def formats(self) -> Formats:
+        """Those of the plan."""
+        return {name: _format(self.plan, self.plan.graph.by_name[name]) for name in self.weights}
+
+    def market(
+        self,
+        cost: Callable[[Node, FormatName], float],
+        conversion: Callable[[str], float],
+        rounded: Collection[str] = (),
+    ) -> Market:
+        """Return the market at these costs, where some layers are rounded adaptively."""
+
+        def offer(node: str, name: FormatName, noise: float) -> Offer:
+            noise *= _ROUNDED if node in rounded else 1
+            noise += self.tokens.get(node, 0) if name == "w8a8-token" else 0
+            return Offer(cost(self.plan.graph.by_name[node], name), noise)
+
+        offers = {
+            node: {name: offer(node, name, noise) for name, noise in {**own, "float": 0}.items()}
+            for node, own in self.weights.items()
+        }
+        return Market(offers, list(self._links(conversion)))
+
+    def _links(self, conversion: Callable[[str], float]) -> Iterator[Link]:
+        plan, graph = self.plan, self.plan.graph
+        static = {node for node, own in self.weights.items() if STATIC in own}
+        for edge, noise in self.pairs.items():
+            serves = static.intersection(plan.quantizers[edge][-1].serves)
+            maker = maker_of(graph, edge.tensor)
+            kernel = plan.kernel(maker) if maker and maker.name in static else None
+            giver = maker.name if maker and kernel and not kernel.float_result else ""
+            ends = giver, edge.reader if edge.reader in static else ""
+            share = conversion(edge.tensor) / len(plan.value_edges(edge.tensor))
+            yield Link(tuple(sorted(serves)), noise, ends, share)
+
+
+def richer_formats(plan: Plan) -> list[FormatName]:
+    """Return the formats without pairs that some of a plan's layers could have."""
+    tokens = any(plan.is_static(node) for node in plan.graph.nodes if node.op in ("Gemm", "MatMul"))
+    wanted: list[FormatName] = ["w8a8-token", "w8"] if tokens else ["w8"]
+    return [name for name in wanted if name in plan.table.formats]
+
+
+def survey(
+    numbers: Numbers,
+    others: Collection[Numbers],
+    graph: Graph,
+    evaluator: Evaluator,
+    measured: Accuracy,
+) -> Survey:
+    """Price a plan, and the formats without pairs that its layers have in other plans."""
+    plan = numbers.plan
+    nodes = [n for n in graph.nodes if plan.is_quantized(n) and plan.forms[n.name] is not FOLDED]
+    known = {(node.name, _format(plan, node)): numbers for node in nodes}
+    for other in others:
+        for node in filter(other.plan.is_unpaired, nodes):
+            known.setdefault((node.name, _format(other.plan, node)), other)
+
+    pairs, own = dict[Edge, Source](), defaultdict[tuple[str, FormatName], list[Source]](list)
+    for each in (numbers, *others):
+        for source, edge in ((s, edge) for s in sources_of(each) for edge in s.edges):
+            reader = graph.by_name.get(edge.reader)
+            if edge.tensor not in graph.constants and edge in each.plan.quantizers:
+                if each is numbers:
+                    pairs[edge] = source.on(edge)
+            elif reader and known.get(key := (reader.name, _format(each.plan, reader))) is each:
+                own[key].append(source.on(edge))
+    sources = [*pairs.values(), *(source for group in own.values() for source in group)]
+    prices = price(graph, sources, evaluator, measured, _VALUES)
+
+    weights, tokens = (
+        defaultdict[str, dict[FormatName, float]](dict),
+        defaultdict[str, float](float),
+    )
+    for name, format in known:
+        found = own[name, format]
+        weights[name][format] = sum(prices[s] for s in found if s.tensor in graph.constants)
+        tokens[name] += sum(prices[s] for s in found if s.tensor not in graph.constants)
+    noise = {edge: prices[source] for edge, source in pairs.items()}
+    return Survey(plan, Times(graph, prices.sizes), dict(weights), tokens, noise)
+
+
+def _format(plan: Plan, node: Node) -> FormatName:
+    """Return a node's format. Anything with pairs counts as `w8a8`, whatever their bits."""
+    if plan.is_static(node) and plan.input_quantizers(node):
+        return STATIC
+    if node.inputs and plan.token_grid(node.edge(0)):
+        return "w8a8-token"
+    return "w4" if plan.format_of(node) == "w4" else "w8"

@@ -1,0 +1,99 @@
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+from workbench.algorithms.neighbours import orphans, releasing_followers
+from workbench.algorithms.reformat import reformat, refusal
+from workbench.algorithms.rounding import Adaptive
+from workbench.calibration.statistics import Statistics
+from workbench.formats.names import FormatName
+from workbench.graph.graph import Node
+from workbench.graph.layer import Layer
+from workbench.passes.base import Pass
+from workbench.passes.options import option, supplied
+from workbench.plan.draft import Draft
+
+
+class Advice(NamedTuple):
+    """What to change, by the names of nodes, each with its reason."""
+
+    #: What was measured, in words.
+    summary: str = ""
+    formats: Mapping[str, tuple[FormatName, str]] = {}
+    rounded: Mapping[str, str] = {}
+    #: The calibration feeds whose second moments the rounding goes by.
+    feeds: tuple[int, ...] = ()
+
+
+#: Given the aim and what is enough, in dB.
+Adviser = Callable[[float, float], Advice]
+
+
+@dataclass(frozen=True)
+class ProtectSensitive(Pass):
+    """Where calibration samples come out under `min_sqnr`, buy accuracy at the least cost in speed.
+
+    From the [error budget](budget.md), layers get adaptive rounding, a step for each token, weights
+    alone in 8 bits, or float. It chooses once, for the target's default recipe, and by a model of
+    the time. So its choices stand while other passes are switched, and are the same in every run.
+    It leaves a healthy model as it is, and any layer that `formats` was asked for.
+    """
+
+    stage = "place"
+
+    min_sqnr: float = option(25.0, "The aim for the worst output, in dB.", low=0, high=100)
+    enough: float = option(
+        22.0,
+        "Settle for this if the aim costs over a tenth of the speed. A new aim sets it too.",
+        low=0,
+        high=100,
+    )
+    #: Measuring is the work of higher layers.
+    adviser: Adviser | None = supplied()
+
+    def with_options(self, **options: Any) -> Self:
+        """An aim of one's own is to be met at any cost."""
+        if options.get("min_sqnr", self.min_sqnr) != self.min_sqnr:
+            options = {"enough": options["min_sqnr"], **options}
+        return super().with_options(**options)
+
+    def advised_by(self, adviser: Adviser) -> Self:
+        return replace(self, adviser=adviser)
+
+    def apply(self, plan: Draft, statistics: Statistics) -> None:
+        free = {
+            node.name: node
+            for node in plan.graph.nodes
+            if plan.is_quantized(node) and node.name not in plan.asked
+        }
+        if any(pair.pinned for pairs in plan.quantizers.values() for pair in pairs):
+            return plan.decline("", "the model came with quantizers of its own, which are pinned")
+        if not self.adviser or not any(map(plan.format_of, free.values())):
+            return plan.decline("", "no layer is left for it to choose for")
+        advice = self.adviser(self.min_sqnr, self.enough)
+        plan.note(
+            "", "measured" if advice.formats or advice.rounded else "declined", advice.summary
+        )
+        if chosen := {free[name]: each for name, each in advice.formats.items() if name in free}:
+            _reformat(plan, statistics, chosen)
+        nodes = (node for name, node in free.items() if name in advice.rounded)
+        layers = [each for n in nodes if plan.is_quantized(n) and (each := Layer.of(plan.graph, n))]
+        rounding = Adaptive(statistics.of_feeds(advice.feeds))
+        rounding.statistics.second_moments([each for layer in layers for each in layer.sharers])
+        for node in (layer.node for layer in layers):
+            plan.adjust(node, rounding=rounding)
+            plan.note(node, "rounded", advice.rounded[node.name])
+        return None
+
+
+def _reformat(
+    plan: Draft, statistics: Statistics, chosen: dict[Node, tuple[FormatName, str]]
+) -> None:
+    with releasing_followers(plan):
+        for node, (name, reason) in chosen.items():
+            if lack := refusal(plan, statistics, node, name):
+                plan.decline(node, lack)
+            else:
+                reformat(plan, statistics, node, name, 0, reason)
+    for node in orphans(plan):
+        plan.release(node, "no layer near it has pairs")
