@@ -66,7 +66,7 @@ def lopsided():
 
 def uncured():
     """Return a recipe that leaves the error of `lopsided` where it is."""
-    return wb.Recipe().disable("equalize", "smooth")
+    return wb.Recipe().disable("equalize", "smooth", "protect_sensitive")
 
 
 def looping():

@@ -52,3 +52,13 @@ def test_the_owner_of_a_subgraph_has_the_shares_of_all_that_is_in_it(open_page):
 def test_without_data_the_budget_says_what_it_needs(open_page):
     (answer,) = open_page(View(wb.Workbench(lopsided()))).stages("error_budget")
     assert "needs data" in answer["error"]
+
+
+def test_what_a_pass_measured_leads_its_changes_and_is_not_counted_as_one(open_page):
+    recipe = wb.Recipe().enable("protect_sensitive", min_sqnr=60)
+    bench = bench_of(lopsided(), recipe=recipe)
+    page, step = open_page(View(bench)), bench.run().steps["protect_sensitive"]
+    first = page.ask("changes", step=step.name, against=None)["rows"][0]
+    assert (first["node"], first["action"]) == ("", "measured")
+    assert sum(page.ask("tallies")[step.name].values()) == len(step.changes) - 1
+    assert "the whole model" in step._repr_html_()

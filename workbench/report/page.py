@@ -63,7 +63,7 @@ def _page(result: Result | Compared) -> str:
 
 def _of_passes(result: Result) -> dict[str, Any]:
     return {
-        "budget": _budget(result) if result.measurable else None,
+        "budget": _budget(result),
         "steps": {name: tally(step) for name, step in result.steps.items()},
         "passes": passes_of(result.recipe),
         "script": scripts.script("report.js"),
@@ -71,8 +71,11 @@ def _of_passes(result: Result) -> dict[str, Any]:
     }
 
 
-def _budget(result: Result) -> dict[str, Any]:
-    budget = result.error_budget
+def _budget(result: Result) -> dict[str, Any] | None:
+    try:
+        budget = result.error_budget
+    except WorkbenchError:  # which the verdict tells of
+        return None
     rows = budget[budget["share"] >= _LISTED].to_dict("records")
     picture = _picture(plots.error_budget(budget)) if rows else None
     return {"summary": summary(budget), "picture": picture, "rows": rows, "least": _LISTED}

@@ -47,7 +47,7 @@ def diff_of(subject: Subject, step: str, against: int | None = None) -> Diff:
     missed = [
         Change(node, f"not {action}", f"with the pass on, {reason}")
         for node, action, reason in changes_of(done)
-        if action != "declined"
+        if action not in ("declined", "measured")
     ]
     labels = {"before": f"With {step}", "after": f"Without {step}"}
     return Diff(
@@ -78,8 +78,9 @@ def changes_of(step: Step) -> list[Change]:
 
 
 def tally(step: Step) -> Json:
-    declined = (step.changes["action"] == "declined").tolist()
-    return {"changed": declined.count(False), "declined": declined.count(True)}
+    actions = step.changes["action"].tolist()
+    declined = actions.count("declined")
+    return {"changed": len(actions) - declined - actions.count("measured"), "declined": declined}
 
 
 def drawing(diff: Diff) -> Json:

@@ -52,10 +52,11 @@ function passLine({ name, summary, changed, declined }, ui) {
  * @param {Ui} ui
  */
 function changeLine({ node, action, reasons }, ui) {
+  const name = node ? h("b.clip", { title: node }, h("bdi", node)) : h("b", "The whole model");
   return h(
     "button.entry",
-    { type: "button", "data-action": action, onclick: () => ui.choose({ node }) },
-    h("span.line", h("b.clip", { title: node }, h("bdi", node)), actionTag(action)),
+    { type: "button", "data-action": action, onclick: () => node && ui.choose({ node }) },
+    h("span.line", name, actionTag(action)),
     reasons.map((reason) => h("span.faint", reason)),
   );
 }
