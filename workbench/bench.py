@@ -13,7 +13,7 @@ import pandas as pd
 from workbench import targets
 from workbench.calibration.ranges import NEED_HISTOGRAM
 from workbench.calibration.statistics import CalibrationData
-from workbench.diagnose import as_imported
+from workbench.diagnose import TIME_LIMIT, as_imported
 from workbench.errors import WorkbenchError, listed
 from workbench.files import StrPath, located
 from workbench.graph.graph import Graph
@@ -24,7 +24,7 @@ from workbench.measure.original import Checkpoint, Original
 from workbench.measure.verdict import Flaw
 from workbench.passes.prepare.import_qdq import ImportQdq
 from workbench.pipeline import PassRecord, Pipeline
-from workbench.project import Project
+from workbench.project import Objective, Project
 from workbench.recipe import Recipe
 from workbench.result import Result
 from workbench.runtime.session import Provider, check_providers
@@ -167,12 +167,16 @@ class Workbench:
         """Return what keeping each node float would gain at the output, and cost in time."""
         return sensitivity(self.run(recipe))
 
-    def diagnose(self, recipe: Recipe | None = None) -> pd.DataFrame:
+    def diagnose(
+        self, recipe: Recipe | None = None, *, time_limit: float = TIME_LIMIT
+    ) -> pd.DataFrame:
         """Return ranked findings: a cause, its nodes and evidence, a fix, and its measured gain.
 
         With no recipe chosen, a model that came quantized is examined with just its own pairs.
         """
-        return self.run(recipe or as_imported(self.project, self.recipe)).diagnose()
+        return self.run(recipe or as_imported(self.project, self.recipe)).diagnose(
+            time_limit=time_limit
+        )
 
     def tune(
         self,
@@ -180,9 +184,14 @@ class Workbench:
         *,
         min_sqnr: float | None = None,
         time_limit: float = 600,
+        objective: Objective = "speed",
     ) -> Result:
-        """Return the fastest result that loses at most `max_drop`, or keeps `min_sqnr` dB."""
-        search = tune(self.project, self.run, self.recipe, Gates(max_drop, min_sqnr), time_limit)
+        """Return the fastest result that loses at most `max_drop`, or keeps `min_sqnr` dB.
+
+        With `objective="size"`, it is the smallest.
+        """
+        budget = Gates(max_drop, min_sqnr)
+        search = tune(self.project, self.run, self.recipe, budget, objective, time_limit)
         self.project.searches[search.recipe] = search
         result = Result(self.project, search.recipe, search.latency)
         if not result.plan.quantizers:

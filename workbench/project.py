@@ -20,6 +20,7 @@ from workbench.recipe import Recipe
 from workbench.samples import Samples
 from workbench.targets.base import Target
 
+Objective = Literal["speed", "size"]
 Ending = Literal["finished", "time limit", "interrupt", "too few samples"]
 
 
@@ -31,6 +32,7 @@ class Search:
     recipe: Recipe
     latency: Latency | None
     gates: Gates
+    objective: Objective
     time_limit: float
     conclusion: str
     ending: Ending
@@ -41,7 +43,8 @@ class Search:
 
     @property
     def request(self) -> str:
-        return f"the fastest model with {self.gates}, within {self.time_limit:g} s"
+        best = "fastest" if self.objective == "speed" else "smallest"
+        return f"the {best} model with {self.gates}, within {self.time_limit:g} s"
 
 
 @dataclass(frozen=True, eq=False)

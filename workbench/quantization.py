@@ -68,6 +68,10 @@ class Quantization(Measurement):
     @cached_property
     def kernels(self) -> pd.DataFrame:
         """What the runtime really ran: `node`, `kernel`, `integer`, `ms`, and why if in float."""
+        return self.profiled()
+
+    def profiled(self) -> pd.DataFrame:
+        """Return `kernels`, timed again."""
         origins, recipe = self.snapshot.lowered.origins, self.recipe
         ran = [kernel._replace(node=origins.get(kernel.node, "")) for kernel in self._profile()]
         off = [each for each in recipe.passes if not recipe.is_enabled(each.name)]

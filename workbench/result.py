@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from types import MappingProxyType
 
 import onnx
 import pandas as pd
 
-from workbench.diagnose import diagnose
+from workbench.diagnose import TIME_LIMIT, diagnose_stages
 from workbench.files import StrPath
 from workbench.io import write
 from workbench.memo import cached_property
@@ -61,9 +61,14 @@ class Result(Quantization):
     def name(self) -> str:
         return self.project.model.name
 
-    def diagnose(self) -> pd.DataFrame:
+    def diagnose(self, *, time_limit: float = TIME_LIMIT) -> pd.DataFrame:
         """Return the findings of `Workbench.diagnose` for this result's recipe."""
-        return diagnose(self)
+        *_, findings = self.diagnose_stages(time_limit=time_limit)
+        return findings
+
+    def diagnose_stages(self, *, time_limit: float = TIME_LIMIT) -> Iterator[pd.DataFrame]:
+        """Yield the findings so far whenever there is a new one, and at last all of them."""
+        return diagnose_stages(self, time_limit=time_limit)
 
     @property
     def search(self) -> Search | None:

@@ -35,17 +35,25 @@ class Approach:
     """Goes on from formats that miss the aim. In the end every node is float, which is exact."""
 
     def __init__(
-        self, market: Market, start: Candidate, outputs: int, measure: Callable[[Formats], float]
+        self, market: Market, start: Candidate, outputs: float, measure: Callable[[Formats], float]
     ) -> None:
         self._market, self._start, self._outputs, self._measure = market, start, outputs, measure
         self._tried = list[Candidate]()
 
-    def to(self, aim: float, enough: float, most_cost: float) -> Candidate:
+    def to(self, aim: float, enough: float = math.inf, most_cost: float = math.inf) -> Candidate:
         """Return formats that meet the aim or, where that costs too much, that give `enough`."""
         noisy, best = self._climb(self._start, aim, most_cost if enough < aim else math.inf)
         if best.level >= aim:
             return self._cheapen(noisy, best, aim)
-        return best if best.level >= enough else self._cheapen(*self._climb(best, enough), enough)
+        return (
+            best
+            if best.level >= enough or best.formats == self._market.exact
+            else self._cheapen(*self._climb(best, enough), enough)
+        )
+
+    def up_to(self, aim: float) -> Candidate:
+        """Return the first formats that meet the aim, which takes the fewest measurements."""
+        return self._climb(self._start, aim)[1]
 
     def _climb(
         self, best: Candidate, aim: float, most_cost: float = math.inf
@@ -89,7 +97,7 @@ class Approach:
         return min(formats, market.at(price), key=market.noise)
 
 
-def first_guess(start: Candidate, aim: float, outputs: int) -> float:
+def first_guess(start: Candidate, aim: float, outputs: float) -> float:
     """Return the noise to try first. Real damage levels off, where the market's does not."""
     return min(start.allowed(aim), float(outputs * 10 ** (-aim / 10)))
 

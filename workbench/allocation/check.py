@@ -51,8 +51,8 @@ class Check:
 
     def _open(self, graph: Graph) -> Runner:
         if not self._lengths:
-            return self._target.open(with_fixed_noise(graph))
-        run = self._target.open(with_fixed_noise(held(graph, self._lengths)))
+            return self._target.simulate(with_fixed_noise(graph))
+        run = self._target.simulate(with_fixed_noise(held(graph, self._lengths)))
         lengths = reference(
             with_fixed_noise(self.baseline.graph).with_outputs(n.output for n in self._lengths)
         )

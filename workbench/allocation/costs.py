@@ -12,6 +12,7 @@ from workbench.graph.graph import Graph, Node
 from workbench.graph.layer import Layer
 from workbench.graph.operators import GATED
 from workbench.graph.weights import weights_of
+from workbench.memo import cached_property
 
 #: In float and in integers: for a product of a layer, and for a value that a node gives.
 _PRODUCT, _VALUE = (0.022, 0.008), (0.3, 0.3)
@@ -42,7 +43,7 @@ class Times:
         spatial = not any(node.op in ("Gemm", "MatMul") for node in self.graph.readers(tensor))
         return self.size(tensor) * (_REORDERING if spatial else _CONVERSION)
 
-    @property
+    @cached_property
     def whole(self) -> float:
         """That of the float model."""
         return sum(self._kernel(node, integer=False) for node in self.graph.nodes) or 1

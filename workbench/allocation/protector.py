@@ -9,12 +9,9 @@ from workbench import targets
 from workbench.algorithms.rounding import unmeasurable, unsuited
 from workbench.allocation.approach import Approach, Candidate, first_guess
 from workbench.allocation.check import Check
-from workbench.allocation.costs import stored_bytes
 from workbench.allocation.level import level
 from workbench.allocation.market import Formats, Market
 from workbench.allocation.survey import Survey, richer_formats, survey
-from workbench.formats.names import FormatName
-from workbench.graph.graph import Node
 from workbench.graph.layer import Layer
 from workbench.measure.accuracy import Accuracy
 from workbench.measure.baseline import Conditions
@@ -26,8 +23,6 @@ from workbench.recipe import Recipe
 
 #: A model is healthy if the first feeds come out this many dB over the aim.
 _CLEARLY = 3.0
-#: The whole size of the float model's weights is worth this share of its time.
-_SIZE = 0.5
 #: An aim is dear if it costs this many times the default, and more than a trifling time besides.
 _DEAR, _TRIFLING_NS = 1.1, 1e5
 #: The dB of room for probabilities, and what it may cost. Integers gain little up to the last.
@@ -60,7 +55,7 @@ class Protector:
             return Advice(f"{found}, which meets the aim of {aim:g}")
 
         surveyed = self._surveys((), partial(self._survey, check, measured))
-        plain = _market(surveyed)
+        plain = surveyed.modelled()
         start = Candidate(surveyed.formats, plain.noise(surveyed.formats), before)
         outputs = len(measured.by_output)
         room = _room(plain, first_guess(start, aim, outputs), measured)
@@ -71,7 +66,7 @@ class Protector:
             recipe = self.recipe.enable(ProtectSensitive.name)
             return level(check.measure(self._numbers(recipe, advice(formats))))
 
-        market = _market(surveyed, rounded) if rounded else plain
+        market = surveyed.modelled(rounded) if rounded else plain
         most_cost = plain.cost(start.formats) * _DEAR + _TRIFLING_NS / surveyed.times.whole
         best = Approach(market, start, outputs, measure).to(aim + room, enough + room, most_cost)
         reached = f"at {best.level:.1f} dB" if math.isfinite(best.level) else "exact"
@@ -102,16 +97,6 @@ class Protector:
         )
 
 
-def _market(surveyed: Survey, rounded: Collection[str] = ()) -> Market:
-    times, graph = surveyed.times, surveyed.plan.graph
-    whole, size = times.whole, max(graph.nbytes, 1)
-
-    def cost(node: Node, name: FormatName) -> float:
-        return times.of(node, name) / whole + _SIZE * stored_bytes(graph, node, name) / size
-
-    return surveyed.market(cost, lambda tensor: times.conversion(tensor) / whole, rounded)
-
-
 def _room(market: Market, allowed: float, measured: Accuracy) -> float:
     """Return the dB to ask for beyond the aim.
 
@@ -139,7 +124,7 @@ def _worth_rounding(surveyed: Survey, plain: Market, allowed: float) -> list[str
         and (layer := Layer.of(plan.graph, plan.graph.by_name[name]))
         and not (unmeasurable(layer) or unsuited(plan, layer))
     ]
-    markets = plain, _market(surveyed, names)
+    markets = plain, surveyed.modelled(names)
     without, with_it = (market.cost(market.within(allowed)) for market in markets)
     return names if with_it < (1 - _LEAST_SAVING) * without else []
 
@@ -160,7 +145,7 @@ def _explained(
         held = f"its quantizers held {share:.1%} of the error"
         return held if share >= 0.005 else f"{held}, and save little time beside its neighbours"
 
-    changed = {node: (name, reason(node)) for node, name in formats.items() if name != before[node]}
+    changed = {node: (name, reason(node)) for node, name in surveyed.changes(formats).items()}
     reasons = {
         node: f"its weight held {surveyed.weights[node][before[node]] / total:.1%} of the error, "
         "and adaptive rounding costs no speed"

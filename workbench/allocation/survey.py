@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 
-from workbench.allocation.costs import Times
+from workbench.allocation.costs import Times, stored_bytes
 from workbench.allocation.market import STATIC, Formats, Link, Market, Offer
 from workbench.formats.names import FormatName
 from workbench.graph.graph import Edge, Graph, Node
@@ -19,6 +19,8 @@ from workbench.plan.plan import Plan
 
 #: Adaptive rounding leaves about this share of a weight's noise. Measuring sets the total right.
 _ROUNDED = 0.5
+#: The whole size of the float model's weights is worth this share of its time.
+_SIZE = 0.5
 #: The feeds that are priced hold about this many values.
 _VALUES = 2**28
 
@@ -39,6 +41,20 @@ class Survey:
     def formats(self) -> Formats:
         """Those of the plan."""
         return {name: _format(self.plan, self.plan.graph.by_name[name]) for name in self.weights}
+
+    def changes(self, formats: Formats) -> dict[str, FormatName]:
+        own = self.formats
+        return {node: name for node, name in formats.items() if name != own[node]}
+
+    def modelled(self, rounded: Collection[str] = ()) -> Market:
+        """Return the market at costs that no clock decides."""
+        times, graph = self.times, self.plan.graph
+        whole, size = times.whole, max(graph.nbytes, 1)
+
+        def cost(node: Node, name: FormatName) -> float:
+            return times.of(node, name) / whole + _SIZE * stored_bytes(graph, node, name) / size
+
+        return self.market(cost, lambda tensor: times.conversion(tensor) / whole, rounded)
 
     def market(
         self,
@@ -104,7 +120,7 @@ def survey(
             elif reader and known.get(key := (reader.name, _format(each.plan, reader))) is each:
                 own[key].append(source.on(edge))
     sources = [*pairs.values(), *(source for group in own.values() for source in group)]
-    prices = price(graph, sources, evaluator, measured, _VALUES)
+    prices = price(graph, sources, evaluator, measured, _VALUES, least=1)
 
     weights, tokens = (
         defaultdict[str, dict[FormatName, float]](dict),

@@ -6,25 +6,28 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache, partial
 
+import pandas as pd
+
 from workbench.calibration.statistics import CalibrationData, Statistics
 from workbench.diagnose.profile import Profile
+from workbench.diagnose.spikes import Spike, spikes_in
 from workbench.graph.graph import Edge, Graph
-from workbench.importing.originals import restore_originals
 from workbench.lowering.emitter import emit
 from workbench.measure.accuracy import Accuracy
 from workbench.measure.baseline import reference
-from workbench.measure.evaluator import Evaluator
+from workbench.measure.budget.table import budget_table
+from workbench.measure.evaluator import Evaluator, Record
 from workbench.measure.latency import Timings
 from workbench.memo import cached_property
-from workbench.passes.prepare.import_qdq import foldings
 from workbench.plan.numbers import Numbers
 from workbench.plan.plan import Plan
 from workbench.plan.quantizer import IMPORTER
-from workbench.plan.rewrite import Rewrite
 from workbench.quantization import Quantization
 from workbench.targets.base import Runner
 
 _RACE_SECONDS = 0.6
+#: The feeds that are priced hold about this many values.
+_VALUES = 2**28
 
 
 class Experiment:
@@ -34,10 +37,23 @@ class Experiment:
         self.result, self.project = result, result.project
         self.plan, self.graph = result.plan, result.plan.graph
         self.numbers = result.snapshot.numbers
+        if not feeds and result.on_calibration_data and not result.baseline.conditions.state:
+            # Whatever mends a spike's harm to the other feeds clips the spike itself.
+            odd = {spike.feed for spike in self.spikes}
+            feeds = [feed for feed in range(len(result.baseline.samples)) if feed not in odd]
         self.samples = result.baseline.affordable(feeds)
         self.profile = Profile(result)
         self._accuracies: dict[Plan, Accuracy] = {}
         self._times: dict[tuple[Graph | Plan, ...], Timings] = {}
+
+    @cached_property
+    def spikes(self) -> list[Spike]:
+        """Those of the calibration data."""
+        data, inputs = (
+            self.project.calibration,
+            self.graph.activations.intersection(self.graph.inputs),
+        )
+        return list(spikes_in(data, sorted(inputs))) if data else []
 
     @cached_property
     def imported(self) -> bool:
@@ -59,13 +75,13 @@ class Experiment:
     def calibration(self) -> Statistics:
         return self.result.snapshot.statistics
 
-    @cached_property
+    @property
     def unrounded(self) -> Graph:
-        """The float graph, with the reference's constants in place of a file's rounded ones."""
-        if not self.pinned or (original := self.project.pipeline.reference) is None:
-            return self.graph
-        restore_originals(rewrite := Rewrite(self.plan), foldings(Plan(original, self.plan.table)))
-        return rewrite.freeze().graph
+        return self.result.unrounded
+
+    @cached_property
+    def budget(self) -> pd.DataFrame:
+        return budget_table(self.numbers, self.unrounded, self.evaluator, self.baseline, _VALUES)
 
     @cached_property
     def evaluation(self) -> Statistics:
@@ -105,11 +121,11 @@ class Experiment:
 
     def measure(self, run: Runner, evaluator: Evaluator | None = None) -> Accuracy:
         """Measure any model against the float one, without the user's slow metric or labels."""
-        return (evaluator or self._evaluator).measure(run, self.result.baseline.closeness)
+        return (evaluator or self.evaluator).measure(run, self.result.baseline.closeness)
 
     def distance(self, other: Runner, run: Runner) -> float:
         """Return the worst output's SQNR against another model's."""
-        evaluator = replace(self._evaluator, open_reference=lambda: other)
+        evaluator = replace(self.evaluator, record=Record(), open_reference=lambda: other)
         return self.measure(run, evaluator).worst_sqnr
 
     def alone(self, edges: Iterable[Edge]) -> float:
@@ -125,15 +141,19 @@ class Experiment:
         return self.measure(literal(emit(numbers).graph), self._against_own_graph).worst_sqnr
 
     @cached_property
-    def _evaluator(self) -> Evaluator:
+    def evaluator(self) -> Evaluator:
         return self.result.baseline.evaluator_on(self.samples)
 
     @cached_property
     def _against_own_graph(self) -> Evaluator:
         """A file's graph may keep rounded weights, whose error is another cause's."""
         if not self.imported:
-            return self._evaluator
-        return replace(self._evaluator, open_reference=cache(partial(reference, self.unrounded)))
+            return self.evaluator
+        return replace(
+            self.evaluator,
+            record=Record(),
+            open_reference=cache(partial(reference, self.unrounded)),
+        )
 
 
 def literal(graph: Graph) -> Runner:

@@ -1,4 +1,4 @@
-"""Running every detector, and ranking what the measurements bear out."""
+"""Ranking what the measurements bear out."""
 
 from __future__ import annotations
 
@@ -7,38 +7,19 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from workbench.diagnose.causes import DETECTORS, OF_PAIRS, Detector
-from workbench.diagnose.experiment import Experiment
 from workbench.diagnose.parting import parting_layers
-from workbench.diagnose.suspect import HIGH, LOW, MEDIUM, Suspect
-from workbench.diagnose.weighing import DAMAGED, Finding, weigh
+from workbench.diagnose.suspect import HIGH, MEDIUM
+from workbench.diagnose.weighing import Finding
 from workbench.measure.measurement import Measurement
 from workbench.measure.parting import Parting
-from workbench.progress import quietly, track
-from workbench.project import Project
-from workbench.quantization import Quantization
-from workbench.recipe import Recipe
-from workbench.recipe.edits import prepared_only
 
 COLUMNS = ["cause", "nodes", "evidence", "fix", "gain", "kind", "severity", "advice", "verdict"]
 
 
-def diagnose(result: Quantization, detectors: Sequence[Detector] = DETECTORS) -> pd.DataFrame:
-    """Return what is wrong with a result, the weightiest first.
-
-    `fix` is the result's recipe with one change, and `gain` what that was measured to give: dB of
-    the worst output or, for a cause of the `kind` speed, a ratio of speeds.
-    """
-    experiment, suspects, findings = Experiment(result), list[Suspect](), []
-    for detect in track(detectors, "Looking for causes"):
-        with quietly():
-            suspects += detect(experiment)
-    for suspect in track(suspects, "Measuring fixes"):
-        with quietly():
-            findings.append(weigh(experiment, suspect))
-    findings = [finding for finding in findings if finding.weight >= LOW]
+def ranked_table(findings: Sequence[Finding], damaged: bool) -> pd.DataFrame:
+    """Return the findings that no other covers, the weightiest first."""
     kept = [f for f in findings if not any(_covers(other, f) for other in findings)]
-    return _table(_ranked(kept, damaged=experiment.baseline.worst_sqnr < DAMAGED))
+    return _table(_ranked(kept, damaged))
 
 
 def diagnose_parting(parting: Parting, model: Measurement) -> pd.DataFrame:
@@ -47,19 +28,8 @@ def diagnose_parting(parting: Parting, model: Measurement) -> pd.DataFrame:
     return _table([Finding(each, each.least_weight, each.advice, verdict="") for each in suspects])
 
 
-def diagnose_pairs(result: Quantization) -> pd.DataFrame:
-    """Return what ails the pairs of a file, whose own calibration data is not known."""
-    return diagnose(result, OF_PAIRS)
-
-
 def _table(findings: list[Finding]) -> pd.DataFrame:
     return pd.DataFrame(map(_row, findings), columns=COLUMNS).astype({"gain": float})
-
-
-def as_imported(project: Project, recipe: Recipe) -> Recipe:
-    """Return the recipe or, if that is the default, one that adds no pair to a file's own."""
-    quantized = project.pipeline.graph.quantized
-    return prepared_only(recipe) if quantized and recipe == Recipe(recipe.target) else recipe
 
 
 def _covers(other: Finding, finding: Finding) -> bool:

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+from workbench.allocation.level import level
 from workbench.diagnose.experiment import Experiment
 from workbench.diagnose.remedies import Remedy, attempts
 from workbench.diagnose.suspect import HIGH, LOW, MEDIUM, Suspect, cost
@@ -77,6 +78,8 @@ def _accuracy(experiment: Experiment, suspect: Suspect) -> Finding:
         # Of two equal remedies, the earlier is the plainer.
         if found.gain > gained + LOW / 2 and (found.weight >= MEDIUM or not remedy.last_resort):
             best, gained = found, found.gain
+        elif not best.fix and not found.fix and found.weight >= best.weight:
+            best = found
         # Starting from scratch ends whatever the file alone was to blame for.
         ended = experiment.pinned and not suspect.in_data
         if gained >= MEDIUM and (ended or change.after.worst_sqnr >= SOUND):
@@ -120,6 +123,10 @@ def _mended(
     if max(before, suspect.alone or before) >= SOUND:
         credit = min(credit, MEDIUM - 0.1)
     weight = max(credit, suspect.least_weight)
+    if (hidden := level(change.after) - level(change.before)) > gain + MEDIUM:
+        gain, words = hidden, f"{hidden:+.1f} dB where the harm shows most; {words}"
+    elif not change.sqnr_interval[0] > 0 and math.isfinite(gain):
+        return Finding(suspect, weight, suspect.advice, verdict=_in_vain(remedy, words))
     return Finding(suspect, weight, remedy.advice, fixed.recipe, gain, words, remedy.last_resort)
 
 
@@ -129,7 +136,7 @@ def _speed(experiment: Experiment, suspect: Suspect) -> Finding:
         for attempt in attempts(experiment, suspect.remedies)
     ]
     unmended = Finding(suspect, LOW, suspect.advice)
-    return max(found, key=lambda finding: finding.gain, default=unmended)
+    return max(found, key=lambda finding: finding.gain if finding.fix else 0, default=unmended)
 
 
 def _hastened(
@@ -148,7 +155,15 @@ def _hastened(
     if change.sqnr_delta <= -HIGH and change.after.worst_sqnr < DAMAGED + MEDIUM:
         weight = LOW  # the time was buying accuracy
     weight = min(weight, suspect.most_weight)
+    if bounds[0] <= 1:
+        return Finding(
+            suspect, weight, suspect.advice or remedy.advice, verdict=_in_vain(remedy, words)
+        )
     return Finding(suspect, weight, remedy.advice, fixed.recipe, speedup, words)
+
+
+def _in_vain(remedy: Remedy, outcome: str) -> str:
+    return f'{outcome}, after trying "{remedy.advice}"'
 
 
 def _in_words(change: Comparison) -> str:

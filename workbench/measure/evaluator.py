@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -26,7 +27,7 @@ Outputs = Mapping[str, Any]
 #: Feeds in the first estimate. Each later stage has this many times more.
 _FIRST_STAGE = 4
 _GROWTH = 4
-#: The float model's outputs wait on disk up to this many bytes. Past that, it runs again.
+#: A model's outputs wait on disk up to this many bytes. Past that, it runs again.
 _MOST_STORED = 2**31
 
 
@@ -46,6 +47,25 @@ class Stream:
         return outputs
 
 
+class Record:
+    """A model's outputs by feed, on disk, so that no feed is run twice."""
+
+    def __init__(self) -> None:
+        self._spool, self._places = Spool(), dict[int, int]()
+
+    def __call__(self, stream: Stream, index: int) -> Outputs:
+        place = self._places.get(index)
+        outputs = stream(index, None if place is None else self._spool[place])
+        storable = self._spool.nbytes < _MOST_STORED and all(map(is_numeric, outputs.values()))
+        if place is None and storable:
+            with suppress(WorkbenchError):  # a full disk only costs time
+                self._places[index] = self._spool.append(outputs)
+        return outputs
+
+    def __contains__(self, index: int) -> bool:
+        return index in self._places
+
+
 @dataclass(frozen=True, eq=False)
 class Evaluator:
     """Measures models against one float model, on some samples."""
@@ -54,8 +74,13 @@ class Evaluator:
     open_reference: Callable[[], Runner]
     #: For a streaming model, the input that each output feeds on the next call.
     state: Mapping[str, str] = field(default_factory=dict)
-    _spool: Spool = field(default_factory=Spool, init=False)
-    _stored: dict[int, int] = field(default_factory=dict, init=False)
+    #: The feeds that it measures on, if not all.
+    feeds: Sequence[int] | None = None
+    record: Record = field(default_factory=Record)
+
+    def part(self, feeds: Sequence[int]) -> "Evaluator":
+        """Return one for some of the feeds. A stream starts anew, so it shares no outputs."""
+        return replace(self, feeds=feeds, record=Record() if self.state else self.record)
 
     def examples(self, count: int) -> list[Example]:
         """Return the first few feeds that a measurement takes, with the float model's outputs."""
@@ -67,16 +92,26 @@ class Evaluator:
         """Return a feed that has been measured, with the float model's outputs."""
         return self._example(Stream(self.samples, self.open_reference, {}), feed)
 
-    def measure(self, run: Runner, scoring: Scoring) -> Accuracy:
-        """Return the accuracy on all the feeds."""
-        return next(self.stages(run, scoring, first=len(self.samples)))
+    def measure(self, run: Runner, scoring: Scoring, record: Record | None = None) -> Accuracy:
+        """Return the accuracy on all its feeds."""
+        return next(self.stages(run, scoring, first=len(self._order), record=record))
 
     def stages(
-        self, run: Runner, scoring: Scoring, simulated: bool = False, first: int = _FIRST_STAGE
+        self,
+        run: Runner,
+        scoring: Scoring,
+        simulated: bool = False,
+        first: int = _FIRST_STAGE,
+        record: Record | None = None,
     ) -> Iterator[Accuracy]:
-        """Yield estimates from ever more feeds; the last is from all of them."""
-        reference, other = self._reference(), Stream(self.samples, lambda: run, self.state)
-        ledger, total = Ledger(scoring, sum(self.samples.sizes)), len(self.samples)
+        """Yield estimates from ever more feeds; the last is from all of them.
+
+        A `record` keeps the model's outputs for another measurement.
+        """
+        reference, stream = self._reference(), Stream(self.samples, lambda: run, self.state)
+        other = partial(record, stream) if record and not self.state else stream
+        sizes, total = self.samples.sizes, len(self._order)
+        ledger = Ledger(scoring, sum(sizes[index] for index in self._order))
         held: list[tuple[Outputs, Outputs]] = []  # only a user's own metric needs them
 
         def compared(index: int) -> tuple[Example, Outputs, dict[Key, Array]]:
@@ -97,31 +132,20 @@ class Evaluator:
     @cached_property
     def _order(self) -> list[int]:
         """Shuffled, so that early stages are fair to sorted data, unless order matters."""
-        count = len(self.samples)
-        return list(
-            range(count) if self.state else np.random.default_rng(0).permutation(count).tolist()
-        )
+        feeds = list(range(len(self.samples)) if self.feeds is None else self.feeds)
+        return feeds if self.state else np.random.default_rng(0).permutation(feeds).tolist()
 
     def _map(self, work: Callable[[int], Any], feeds: Sequence[int]) -> Iterator[Any]:
         return map(work, feeds) if self.state else side_by_side(work, feeds)
 
     def _reference(self) -> Stream:
-        if len(self._stored) < len(self.samples):
+        if not all(index in self.record for index in self._order):
             run = self.open_reference()
             return Stream(self.samples, lambda: run, self.state)
         return Stream(self.samples, self.open_reference, self.state)
 
     def _example(self, reference: Stream, index: int) -> Example:
-        place = self._stored.get(index)
-        outputs = reference(index, None if place is None else self._spool[place])
-        if (
-            place is None
-            and self._spool.nbytes < _MOST_STORED
-            and all(map(is_numeric, outputs.values()))
-        ):
-            with suppress(WorkbenchError):  # a full disk only costs time
-                self._stored[index] = self._spool.append(outputs)
-        samples = self.samples
+        outputs, samples = self.record(reference, index), self.samples
         return Example(samples[index], samples.sizes[index], outputs, samples.labels_of([index]))
 
     def _own(self, metric: OwnMetric, held: Sequence[tuple[Outputs, Outputs]]) -> Array:

@@ -11,6 +11,7 @@ from workbench.errors import WorkbenchError
 from workbench.graph.graph import Graph
 from workbench.measure.accuracy import Accuracy
 from workbench.measure.baseline import Baseline, typed
+from workbench.measure.evaluator import Record
 from workbench.measure.latency import Latency, latency_stages
 from workbench.measure.verdict import Verdict, harms, judge
 from workbench.memo import cached_property
@@ -100,13 +101,15 @@ class Measurement(ABC):
         *_, final = self.accuracy_stages()
         return final
 
-    def accuracy_stages(self) -> Iterator[Accuracy]:
+    def accuracy_stages(self, record: Record | None = None) -> Iterator[Accuracy]:
         """Yield estimates of `accuracy` from ever more of the data, ending with itself."""
         if self._accuracy is not None:
             yield self._accuracy
             return
         evaluator, scoring = self.baseline.evaluator, self.baseline.scoring
-        for estimate in evaluator.stages(self.runner(), scoring, self.target.simulated):
+        for estimate in evaluator.stages(
+            self.runner(), scoring, self.target.simulated, record=record
+        ):
             if estimate.samples == sum(evaluator.samples.sizes):
                 self._accuracy = estimate
                 self._measured()

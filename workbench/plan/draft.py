@@ -10,7 +10,7 @@ from workbench.formats.format import Format
 from workbench.graph.graph import Edge, Node
 from workbench.graph.layer import Layer
 from workbench.graph.operators import MOVES
-from workbench.graph.patterns import following_clamp, operands, results, source
+from workbench.graph.patterns import following_clamp, results, source
 from workbench.memo import cached_property
 from workbench.plan.adjustment import Adjustment
 from workbench.plan.form import FOLDED, ROUNDED, Form
@@ -154,14 +154,6 @@ class Draft(PlanView):
         if node.op in MOVES:
             for tensor in results(self.graph, node):
                 self._regroup(tensor)
-
-    def is_imported(self, node: Node) -> bool:
-        """Tell whether a node came with all the quantizers that its form has, and pinned."""
-        edges = [node.edge(index) for index in operands(self.graph, node)]
-        if self.is_unpaired(node):
-            edges = [e for e in edges if e.tensor in self.graph.constants and e in self.quantizers]
-        pairs = map(self.quantizer, edges)
-        return all(pair and pair.pinned and pair.owner == IMPORTER for pair in pairs)
 
     def remove_pair(self, edge: Edge, serves: Node) -> None:
         """Take an edge's quantizer away, unless it is imported or another node needs it."""

@@ -15,7 +15,7 @@ from workbench.graph.weights import weights_of
 from workbench.plan.adjustment import Adjustment, PerChannel
 from workbench.plan.form import Form
 from workbench.plan.kernels import Kernel, KernelTable
-from workbench.plan.quantizer import Quantizer
+from workbench.plan.quantizer import IMPORTER, Quantizer
 
 
 class Change(NamedTuple):
@@ -69,6 +69,14 @@ class PlanView:
     def is_unpaired(self, node: Node | None) -> bool:
         """Tell whether a node is quantized without pairs on its activations."""
         return self.is_quantized(node) and not self.is_static(node)
+
+    def is_imported(self, node: Node) -> bool:
+        """Tell whether a node came with all the quantizers that its form has, and pinned."""
+        edges = [node.edge(index) for index in operands(self.graph, node)]
+        if self.is_unpaired(node):
+            edges = [e for e in edges if e.tensor in self.graph.constants and e in self.quantizers]
+        pairs = map(self.quantizer, edges)
+        return all(pair and pair.pinned and pair.owner == IMPORTER for pair in pairs)
 
     def has_pinned_weight(self, node: Node) -> bool:
         stored = (self.quantizer(weight.edge) for weight in weights_of(self.graph, node))

@@ -6,7 +6,7 @@ import copy
 import dataclasses
 import math
 import tomllib
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 from workbench import targets

@@ -22,6 +22,14 @@ def with_formats(recipe: Recipe, nodes: Mapping[str, str]) -> Recipe:
     return recipe.enable("formats", nodes={node: name for node, name in named.items() if name})
 
 
+def reformatted(recipe: Recipe, nodes: Mapping[str, str]) -> Recipe:
+    """Return a recipe that gives these nodes their formats, `float` by way of `keep_float`."""
+    floats = [node for node, name in nodes.items() if name == "float"]
+    others = {node: name for node, name in nodes.items() if name != "float"}
+    recipe = with_formats(recipe, others) if others else recipe
+    return keeping_float(recipe, floats) if floats else recipe
+
+
 def prepared_only(recipe: Recipe) -> Recipe:
     """Return a recipe that adds no pair."""
     return recipe.disable(*(each.name for each in recipe.passes if each.stage != "prepare"))

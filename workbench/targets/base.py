@@ -18,6 +18,7 @@ from workbench.plan.kernels import KernelTable
 from workbench.plan.numbers import Numbers
 from workbench.plan.plan import Plan
 from workbench.runtime.probe import Probe
+from workbench.runtime.session import Session
 from workbench.targets.exact_products import exact_products
 from workbench.targets.fences import float_fences
 
@@ -69,6 +70,10 @@ class Target(ABC):
     @abstractmethod
     def kernels(self, graph: Graph, feeds: Feeds, threads: int) -> list[KernelRun]:
         """Run a model on any feeds, and return its kernels in order, with their mean times."""
+
+    def simulate(self, graph: Graph) -> Runner:
+        """Open a model to choose by, so that a file is the same without the runtime installed."""
+        return Session(graph, optimize=False)
 
     def probe(self, graph: Graph, tensors: Iterable[str]) -> Probe:
         """Open a model to see these tensors: by default, with every operator run as written."""

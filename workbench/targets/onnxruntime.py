@@ -66,6 +66,9 @@ class OnnxRuntime(Target):
     def open(self, graph: Graph, threads: int = 1) -> Runner:
         return Session(graph, threads=threads)
 
+    def simulate(self, graph: Graph) -> Runner:
+        return self.open(graph)
+
     def probe(self, graph: Graph, tensors: Iterable[str]) -> Probe:
         return Probe(graph, tensors)
 

@@ -13,8 +13,9 @@ class Split:
 
     #: The workbench's own calibration data, unless some of that had to be held out.
     calibration: Samples
-    search: Samples
-    check: Samples
+    #: These are the numbers of evaluation feeds.
+    search: list[int]
+    check: list[int]
 
 
 def split(calibration: Samples, evaluation: Samples, in_order: bool) -> Split | None:
@@ -35,5 +36,5 @@ def split(calibration: Samples, evaluation: Samples, in_order: bool) -> Split | 
         )
     if len(held) < 2 or not len(calibration):
         return None
-    search, check = (evaluation.subset(sorted(half.tolist())) for half in np.array_split(held, 2))
+    search, check = (sorted(half.tolist()) for half in np.array_split(held, 2))
     return Split(calibration, search, check)

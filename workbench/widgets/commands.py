@@ -95,7 +95,7 @@ class RecipeCommands(Commands):
     def pin(self, setting: int) -> None:
         self._controller.pin(setting)
 
-    def tune(self, **budget: float) -> None:
+    def tune(self, **budget: Any) -> None:
         controller = self._controller
 
         def search() -> None:

@@ -18,15 +18,19 @@ from workbench.diagnose.suspect import Suspect
 
 Detector = Callable[[Experiment], Iterable[Suspect]]
 
+#: What each looks for. Findings of equal weight come in this order.
+CAUSES_OF: dict[Detector, tuple[str, ...]] = {
+    foreign.foreign_layers: (),
+    activations.ill_fitting_ranges: activations.CAUSES,
+    weights.per_tensor_weights: ("per_tensor_weights",),
+    saturation.saturation: ("saturation",),
+    mismatch.runtime_mismatch: ("runtime_mismatch",),
+    speed.float_fallback: ("float_fallback",),
+    speed.requantizing: ("requantizing",),
+    slower.slower_in_integers: ("slower_in_integers",),
+    data.unfit_calibration: ("little_data", "unlike_data"),
+    branches.branch_not_taken: ("branch_not_taken",),
+}
+DETECTORS = tuple(CAUSES_OF)
 #: Those that look at the pairs of a file, and need to know nothing of how it was calibrated.
-OF_PAIRS: tuple[Detector, ...] = (
-    activations.ill_fitting_ranges,
-    weights.per_tensor_weights,
-    saturation.saturation,
-    mismatch.runtime_mismatch,
-    speed.float_fallback,
-    speed.requantizing,
-    slower.slower_in_integers,
-)
-#: Findings of equal weight come in this order.
-DETECTORS = (foreign.foreign_layers, *OF_PAIRS, data.unfit_calibration, branches.branch_not_taken)
+OF_PAIRS = DETECTORS[1:-2]

@@ -106,6 +106,7 @@ _CAUSES = (
         ],
     ),
 )
+CAUSES = tuple(cause.test.__name__ for cause in _CAUSES)
 
 
 def ill_fitting_ranges(experiment: Experiment) -> Iterator[Suspect]:

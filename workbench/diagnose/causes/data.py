@@ -10,7 +10,6 @@ from workbench.diagnose.suspect import MEDIUM, Suspect, counted
 from workbench.diagnose.tensors import quantized_tensors
 from workbench.graph.graph import Array
 from workbench.measure.comparison import Comparison
-from workbench.progress import track
 from workbench.quantization import Quantization
 from workbench.samples import Samples
 
@@ -113,14 +112,10 @@ def _recalibrated(experiment: Experiment) -> Comparison | None:
 
 def odd_feed(experiment: Experiment) -> str:
     """Name the calibration feed whose values go far beyond most others', if there is one."""
-    feeds = experiment.project.calibration or ()
-    for name in (
-        sorted(experiment.graph.activations.intersection(experiment.graph.inputs)) if feeds else ()
-    ):
-        peaks = np.array([np.abs(feed[name]).max(initial=0) for feed in track(feeds, "Reading")])
-        if peaks.max() > _OVERRUN * np.median(peaks) > 0:
-            return (
-                f" Calibration feed {peaks.argmax()} reaches {peaks.max():.3g} in {name!r}, where "
-                f"most stay near {np.median(peaks):.3g}: if that is an error, leave it out."
-            )
-    return ""
+    if not experiment.spikes:
+        return ""
+    feed, name, peak, usual = max(experiment.spikes, key=lambda each: each.peak / each.usual)
+    return (
+        f" Calibration feed {feed} reaches {peak:.3g} in {name!r}, where most stay near "
+        f"{usual:.3g}: if that is an error, leave it out."
+    )

@@ -39,7 +39,12 @@ class Prices:
 
 
 def price(
-    graph: Graph, sources: Sequence[Source], evaluator: Evaluator, measured: Accuracy, values: int
+    graph: Graph,
+    sources: Sequence[Source],
+    evaluator: Evaluator,
+    measured: Accuracy,
+    values: int,
+    least: int = 2,
 ) -> Prices:
     """Price errors in a float graph, on feeds that hold about this many values in all.
 
@@ -57,7 +62,9 @@ def price(
     operators, sizes, rows = Operators(graph), Counter[str](), []
 
     first = [Trace(graph, operators, examples[feeds[0]].feed)]
-    passes = int(np.clip(values // (first[0].sizes.total() + graph.nbytes // 8 + 1), 1, _PASSES))
+    passes = int(
+        np.clip(values // (first[0].sizes.total() + graph.nbytes // 8 + 1), least, _PASSES)
+    )
 
     def one(turn: int) -> tuple[Array, Counter[str]]:
         trace = Trace(graph, operators, examples[feeds[turn]].feed) if turn else first.pop()

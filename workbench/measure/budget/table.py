@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from workbench.graph.graph import Graph
+from workbench.graph.graph import Array, Graph
 from workbench.graph.patterns import source as maker_of
 from workbench.measure.accuracy import Accuracy
 from workbench.measure.budget.pricing import price
@@ -14,40 +14,46 @@ from workbench.plan.plan import Plan
 
 COLUMNS = ["node", "tensor", "kind", "share", "clipping", "share_low", "share_high"]
 #: The feeds that are priced hold about this many values.
-_VALUES = 2**29
-_RESAMPLES = 400
+VALUES = 2**29
+_RESAMPLES, _FEW = 400, 8
 
 
 def budget_table(
-    numbers: Numbers, graph: Graph, evaluator: Evaluator, measured: Accuracy
+    numbers: Numbers, graph: Graph, evaluator: Evaluator, measured: Accuracy, values: int = VALUES
 ) -> pd.DataFrame:
     """Return each quantizer's share of the noise, largest first. `graph` has the true weights."""
     plan, sources = numbers.plan, sources_of(numbers)
     if not sources:
         return pd.DataFrame(columns=COLUMNS).astype(dict.fromkeys(COLUMNS[3:], float))
     clipped = filter(None, (source.clipping for source in sources))
-    prices = price(graph, [*sources, *clipped], evaluator, measured, _VALUES)
-    noise = np.array([prices.by_pass[source] for source in sources])
-    count = noise.shape[1]
-    draws = np.random.default_rng(0).multinomial(count, [1 / count] * count, _RESAMPLES)
-    shares = _shares(noise.sum(axis=1))
-    low, high = np.quantile(_shares(noise @ draws.T), [0.025, 0.975], axis=1)
+    prices = price(graph, [*sources, *clipped], evaluator, measured, values)
+    shares, low, high = resampled_shares(np.array([prices.by_pass[each] for each in sources]))
     columns = (
         [node_of(plan, source) for source in sources],
         [source.tensor for source in sources],
         ["weight" if source.tensor in graph.constants else "activation" for source in sources],
         shares,
         [min(prices[s.clipping] / (prices[s] or 1), 1) if s.clipping else 0.0 for s in sources],
-        np.minimum(low, shares) if count > 1 else 0 * shares,
-        np.maximum(high, shares) if count > 1 else 1 + 0 * shares,
+        low,
+        high,
     )
     table = pd.DataFrame(dict(zip(COLUMNS, columns, strict=True)))
     return table.sort_values("share", ascending=False, kind="stable", ignore_index=True)
 
 
-def _shares(noise: np.ndarray) -> np.ndarray:
-    total = noise.sum(axis=0)
-    return np.asarray(noise / np.where(total > 0, total, 1))
+def resampled_shares(noise: Array) -> tuple[Array, Array, Array]:
+    """Return each row's share of `[row, pass]`, and the ends of its 95% interval."""
+
+    def shares_of(sums: Array) -> Array:
+        total = sums.sum(axis=0)
+        return np.asarray(sums / np.where(total > 0, total, 1))
+
+    shares, count = shares_of(noise.sum(axis=1)), noise.shape[1]
+    draws = np.random.default_rng(0).multinomial(count, [1 / count] * count, _RESAMPLES)
+    ends = np.quantile(shares_of(noise @ draws.T), [0.025, 0.975], axis=1)
+    # Resampling few passes understates their spread, much as z does Student's t.
+    low, high = shares + (ends - shares) * (1 + _FEW / (count - 1) ** 2)
+    return shares, low.clip(0, shares), high.clip(shares, 1)
 
 
 def node_of(plan: Plan, source: Source) -> str:

@@ -2,7 +2,6 @@ from itertools import chain, combinations, pairwise
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
-
 from workbench.tuning.frontier import Frontier
 
 CHAIN = {("a", "b"): 1.0, ("b", "c"): 1.0}

@@ -1,0 +1,113 @@
+"""Running every detector within a time limit, and the error budget for what they leave."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+
+import pandas as pd
+
+from workbench.diagnose.causes import CAUSES_OF, DETECTORS, OF_PAIRS, Detector, budget
+from workbench.diagnose.experiment import Experiment
+from workbench.diagnose.findings import ranked_table
+from workbench.diagnose.suspect import HIGH, LOW, MEDIUM, Suspect
+from workbench.diagnose.weighing import DAMAGED, Finding, weigh
+from workbench.errors import WorkbenchError, listed
+from workbench.progress import Cancelled, relaying, report
+from workbench.project import Project
+from workbench.quantization import Quantization
+from workbench.recipe import Recipe
+from workbench.recipe.edits import prepared_only
+
+#: In seconds.
+TIME_LIMIT = 300.0
+#: In dB: from the first on a model's error needs no explaining, and from the second no alarm.
+_HEALTHY, _USABLE = 30.0, 25.0
+
+
+class _OutOfTime(Cancelled):
+    pass
+
+
+def diagnose_stages(
+    result: Quantization, detectors: Sequence[Detector] = DETECTORS, time_limit: float = TIME_LIMIT
+) -> Iterator[pd.DataFrame]:
+    """Yield what is wrong with a result, the weightiest first, as more of it is found.
+
+    `fix` is the result's recipe with one change, and `gain` what that was measured to give: dB of
+    the worst output or, for a cause of the `kind` speed, a ratio of speeds.
+    """
+    if not isinstance(time_limit, int | float) or not time_limit > 0:
+        raise WorkbenchError(f"Expected a time limit of more than 0 seconds, not {time_limit!r}.")
+    deadline, experiment = time.monotonic() + time_limit, Experiment(result)
+    sqnr, findings = experiment.baseline.worst_sqnr, list[Finding]()
+    table = partial(ranked_table, findings, damaged=sqnr < DAMAGED)
+    steps: list[Detector] = [*detectors, partial(_unexplained, findings, detectors)]
+    for done, detect in enumerate(steps):
+        try:
+            with _until(deadline, done, len(steps)):
+                suspects = list(detect(experiment))
+            for suspect in suspects:
+                with _until(deadline, done, len(steps)):
+                    finding = weigh(experiment, suspect)
+                if suspect.cause == budget.CAUSE:
+                    finding = _as_last_word(finding, findings, sqnr)
+                if finding.weight >= LOW:
+                    findings.append(finding)
+                    yield table()
+        except _OutOfTime:
+            findings.append(_unfinished(detectors[done:], time_limit))
+            break
+    yield table()
+
+
+def diagnose_pairs(result: Quantization, time_limit: float = TIME_LIMIT) -> pd.DataFrame:
+    """Return what ails the pairs of a file, whose own calibration data is not known."""
+    *_, findings = diagnose_stages(result, OF_PAIRS, time_limit)
+    return findings
+
+
+def as_imported(project: Project, recipe: Recipe) -> Recipe:
+    """Return the recipe or, if that is the default, one that adds no pair to a file's own."""
+    quantized = project.pipeline.graph.quantized
+    return prepared_only(recipe) if quantized and recipe == Recipe(recipe.target) else recipe
+
+
+@contextmanager
+def _until(deadline: float, step: int, steps: int) -> Iterator[None]:
+    def relay(label: str, done: int, total: int) -> tuple[str, int, int]:
+        if time.monotonic() > deadline:
+            raise _OutOfTime
+        return "Looking for causes", step, steps
+
+    with relaying(relay):
+        report("", 0, 0)
+        yield
+
+
+def _unexplained(
+    findings: Sequence[Finding], detectors: Sequence[Detector], experiment: Experiment
+) -> Iterator[Suspect]:
+    """The budget speaks unless the model is healthy, or a named cause's fix gains much."""
+    sqnr = experiment.baseline.worst_sqnr
+    gains = [each.gain for each in findings if each.suspect.kind != "speed" and each.gain > 0]
+    if sqnr >= _HEALTHY or max(gains, default=0) >= (HIGH if sqnr < DAMAGED else MEDIUM):
+        return
+    found = {each.suspect.cause for each in findings}
+    causes = [cause for detect in detectors for cause in CAUSES_OF[detect]]
+    yield from budget.largest_errors(experiment, [cause for cause in causes if cause not in found])
+
+
+def _as_last_word(finding: Finding, others: Sequence[Finding], sqnr: float) -> Finding:
+    """Richer formats always help. So they follow wrong data, and weigh little in a usable model."""
+    prior = [f.weight for f in others if f.suspect.kind != "speed" and f.suspect.least_weight]
+    weight = min([finding.weight, *prior]) if sqnr < _USABLE else LOW
+    return replace(finding, weight=max(weight, LOW))
+
+
+def _unfinished(left: Sequence[Detector], seconds: float) -> Finding:
+    causes = [*(cause for detect in left for cause in CAUSES_OF[detect]), budget.CAUSE]
+    evidence = f"{seconds:g} s were not enough to look for {listed(causes, limit=len(causes))}."
+    suspect = Suspect("time_limit", "data", [], evidence)
+    return Finding(suspect, 0, "Give diagnose a longer time_limit.", verdict="")
