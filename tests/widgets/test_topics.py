@@ -8,7 +8,7 @@ from PIL import Image
 
 import workbench as wb
 from tests.models import feeds, ops
-from tests.widgets.networks import bench_of, looping, reshaping, residual
+from tests.widgets.networks import bench_of, looping, lopsided, reshaping, residual, uncured
 from workbench.widgets import View
 from workbench.widgets.topics.samples import thumbnail, waveform
 
@@ -155,3 +155,11 @@ def test_only_the_last_estimate_of_accuracy_brings_a_verdict(bench, page):
     assert not any("verdict" in each for each in early if each["seen"] < last["seen"])
     assert last["verdict"]["status"] == bench.run().verdict.status
     assert [row["kind"] for row in last["verdict"]["outputs"]] == ["classes"]
+
+
+def test_a_finding_is_sent_before_the_search_has_ended(open_page):
+    clipping = uncured().enable("activation_ranges", percentile=80)
+    *earlier, last = open_page(View(bench_of(lopsided(), recipe=clipping))).stages("findings")
+    assert (earlier[0]["final"], last["final"]) == (False, True)
+    assert len(earlier[0]["data"]) == 1
+    assert earlier[0]["data"][0] in last["data"]

@@ -1,5 +1,6 @@
 """The causes of lost accuracy or speed."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from workbench.recipe import Recipe
@@ -11,16 +12,17 @@ from workbench.widgets.worker import Urgency
 
 
 @topic(Urgency.SEARCH)
-def findings(subject: Measured) -> list[Json]:
-    """A fix is a setting to go to. Two files that are compared have none."""
-    rows = subject.result.diagnose().to_dict("records")
+def findings(subject: Measured) -> Iterator[list[Json]]:
+    """Each stage has those found so far. A fix is a setting to go to, which two files lack."""
     if not isinstance(subject, Subject):
-        return [describe(row, None) for row in rows]
-    return [
-        describe(row, subject.recipe)
-        | {"fix": row["fix"] and subject.controller.setting(row["fix"])}
-        for row in rows
-    ]
+        yield [describe(row, None) for row in subject.result.diagnose().to_dict("records")]
+        return
+    for table in subject.result.diagnose_stages():
+        yield [
+            describe(row, subject.recipe)
+            | {"fix": row["fix"] and subject.controller.setting(row["fix"])}
+            for row in table.to_dict("records")
+        ]
 
 
 def describe(row: dict[Any, Any], recipe: Recipe | None) -> Json:

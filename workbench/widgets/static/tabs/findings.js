@@ -1,6 +1,6 @@
 // The Findings tab: why accuracy or speed was lost, each cause with a fix that was measured.
 
-import { answer, button, empty } from "../core/controls.js";
+import { answer, button, empty, waiting } from "../core/controls.js";
 import { h } from "../core/dom.js";
 import { tail } from "../core/format.js";
 
@@ -67,7 +67,7 @@ export function findingsTab({ kernel, topic, ui }) {
   /** @param {Finding[]} rows */
   const draw = (rows) =>
     rows.length
-      ? rows.map(card)
+      ? [rows.map(card), !findings.final.value && waiting("Looking for more…")]
       : empty("No finding: none of the known causes of lost accuracy or speed shows here.");
   return answer(
     findings,
