@@ -169,7 +169,7 @@ def test_providers_run_the_float_model_and_the_target_the_result(accelerator):
     cuda = [("CUDAExecutionProvider", {"device_id": 1})]
     bench = wb.Workbench(NETWORK, DATA, providers=cuda)
     accelerator.clear()
-    result = bench.run()
+    result = bench.run(wb.Recipe().disable("protect_sensitive"))
     assert accelerator[-1:] == [cuda]
     assert all(asked == cuda for asked in accelerator)
     accelerator.clear()

@@ -1,21 +1,35 @@
-from itertools import chain, combinations, pairwise
+from itertools import pairwise, product
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from workbench.tuning.frontier import Frontier
 
-CHAIN = {("a", "b"): 1.0, ("b", "c"): 1.0}
+from workbench.allocation.approach import Approach, Candidate
+from workbench.allocation.market import Link, Market, Offer
+
+
+def market(noise, extra, pairs=(), conversions=()):
+    """A chain of layers, each of which costs 10 with pairs, and `extra` more in float."""
+    names = "abcdefgh"[: len(noise)]
+    offers = {
+        name: {"w8a8": Offer(10, own), "float": Offer(10 + more, 0)}
+        for name, own, more in zip(names, noise, extra, strict=True)
+    }
+    between = zip(pairwise(names), pairs, conversions, strict=False)
+    return Market(offers, [Link(ends, own, ends, cost) for ends, own, cost in between])
+
+
+def floats(formats):
+    return "".join(node for node, name in formats.items() if name == "float")
 
 
 def test_a_layer_that_is_slower_in_integers_stays_so_if_converting_costs_more():
-    noise = dict.fromkeys("abc", 1.0)
-    assert Frontier(noise, {"a": 5, "b": -1.5, "c": 5}, CHAIN).fastest == set()
-    assert Frontier(noise, {"a": 5, "b": -2.5, "c": 5}, CHAIN).fastest == {"b"}
+    assert floats(market([1, 1, 1], [5, -1.5, 5], [0, 0], [1, 1]).at(0)) == ""
+    assert floats(market([1, 1, 1], [5, -2.5, 5], [0, 0], [1, 1]).at(0)) == "b"
 
 
-def test_a_cheap_layer_between_two_noisy_ones_goes_with_them():
-    frontier = Frontier({"a": 9, "b": 0, "c": 9, "d": 1}, {"a": 1, "b": 0.5, "c": 1, "d": 9}, CHAIN)
-    assert frontier.between(frontier.fastest, frontier.everything) == set("abc")
+def test_a_pair_goes_only_with_both_of_its_nodes():
+    assert floats(market([0, 0, 0, 1], [1, 1, 1, 9], [0, 50, 0], [0, 0, 0]).within(2)) == "bc"
 
 
 def numbers(low, size):
@@ -23,20 +37,32 @@ def numbers(low, size):
 
 
 @settings(derandomize=True, max_examples=50, deadline=None)
-@given(numbers(1, 5), numbers(-3, 5), numbers(0, 4))
-def test_no_other_choice_is_both_faster_and_quieter(noise, extra, conversions):
-    names = "abcde"
-    tables = (names, noise), (names, extra), (pairwise(names), conversions)
-    frontier = Frontier(*(dict(zip(*table, strict=True)) for table in tables))
+@given(numbers(1, 5), numbers(-3, 5), numbers(0, 4), numbers(0, 4), st.integers(0, 40))
+def test_no_other_choice_is_both_cheaper_and_quieter(noise, extra, pairs, conversions, allowed):
+    each = market(noise, extra, pairs, conversions)
+    found = each.within(allowed)
+    assert each.noise(found) <= allowed
+    for names in product(["w8a8", "float"], repeat=5):
+        other = dict(zip("abcde", names, strict=True))
+        assert each.cost(other) >= each.cost(found) or each.noise(other) > each.noise(found) - 1e-9
 
-    def walk(fewer, more):
-        middle = frontier.between(fewer, more)
-        return [fewer] if middle is None else walk(fewer, middle) + walk(middle, more)
 
-    def removed(layers):
-        return sum(frontier.noise[name] for name in layers)
+def approach(gloom):
+    """Each float layer halves the noise, and measuring finds `gloom` dB less than the market."""
+    each = market([0.1 / 2**n for n in range(8)], [1] * 8)
 
-    choices = [frozenset(c) for c in chain(*(combinations(names, n) for n in range(6)))]
-    for found in walk(frontier.fastest, frontier.everything):
-        faster = [choice for choice in choices if frontier.ms(choice) < frontier.ms(found)]
-        assert all(removed(choice) < removed(found) for choice in faster)
+    def measure(formats):
+        return 10 + 3 * len(floats(formats)) - 3 - gloom
+
+    start = Candidate(each.at(0), each.noise(each.at(0)), measure(each.at(0)))
+    return Approach(each, start, 1, measure)
+
+
+@pytest.mark.parametrize(("gloom", "expected"), [(0, "abcd"), (6, "abcdef"), (-6, "ab")])
+def test_measuring_sets_the_markets_total_right(gloom, expected):
+    assert floats(approach(gloom).to(18).formats) == expected
+
+
+@pytest.mark.parametrize(("most_cost", "expected"), [(90, 19), (83, 16), (81, 13)])
+def test_a_dear_aim_gives_way_to_what_is_enough(most_cost, expected):
+    assert approach(0).to(18, enough=12, most_cost=most_cost).level == expected

@@ -5,8 +5,8 @@
 
 Parts: `quality` judges each tool's file, `cost` times it from file to file, `flips` times the first
 flip of each pass, `methods` adds the workbench with every range method, and `no-data` with no
-samples. ONNX Runtime's percentile keeps every activation and can take tens of GiB, so it runs only
-if it is named.
+samples. `diagnose` and `tune` add those two, and run only if they are named. So does ONNX Runtime's
+percentile, which keeps every activation and can take tens of GiB.
 """
 
 import argparse
@@ -23,6 +23,7 @@ from tests.benchmarks.tables import machine, show, with_interval
 from tests.benchmarks.tools import METHODS, PEERS, WITHOUT_DATA
 
 PARTS = ("quality", "cost", "flips", "methods", "no-data")
+SEARCHES = ("diagnose", "tune")
 
 
 def parse():
@@ -30,7 +31,7 @@ def parse():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=formatter)
     add = parser.add_argument
     add("cases", nargs="*", default=cases.EXAMPLES, metavar="CASE", help=cases.HELP)
-    add("--parts", nargs="+", choices=PARTS, default=PARTS)
+    add("--parts", nargs="+", choices=PARTS + SEARCHES, default=PARTS)
     add(
         "--peers", nargs="*", choices=PEERS, help="by default, all but -percentile and -transformer"
     )
@@ -38,6 +39,7 @@ def parse():
     add("--repeats", type=int, default=1, help="how often each tool runs, in turn with the others")
     add("--feeds", type=int, default=200, help="the most evaluation feeds to use")
     add("--seconds", type=float, default=2, help="how long each file is timed")
+    add("--min-sqnr", type=float, default=30, help="the budget of the part `tune`")
     add("--nncf-python", help="the interpreter that has NNCF, if this one does not")
     options = parser.parse_args()
     if options.peers is None:
@@ -49,6 +51,7 @@ def parse():
 def chosen_tools(options):
     parts = options.parts
     tools = ["float"] * ("cost" in parts) + ["ours"] + ["flips"] * ("flips" in parts)
+    tools += [part for part in SEARCHES if part in parts]
     if "methods" in parts:
         tools += [f"ours-{method}" for method in METHODS]
     elif "ort-7bit-percentile" in options.peers:
@@ -63,7 +66,13 @@ def run_tools(folder, scratch, options):
         for tool in list(costs):
             print(f"{folder.name}: {tool}", file=sys.stderr)
             python = options.nncf_python if tool.startswith("nncf") else None
-            arguments = [tool, folder, scratch / f"{tool}.onnx", options.target]
+            arguments = [
+                tool,
+                folder,
+                scratch / f"{tool}.onnx",
+                options.target,
+                str(options.min_sqnr),
+            ]
             done = subprocess.run(
                 [python or sys.executable, "-m", "tests.benchmarks.tools", *arguments],
                 capture_output=True,
@@ -102,6 +111,8 @@ def ratios(costs):
     quotients = {
         "file to file, as a multiple of the float pass": ("ours", "float"),
         "file to file, times faster than `ort-7bit`": ("ort-7bit", "ours"),
+        "file to file, times faster than `nncf`": ("nncf", "ours"),
+        **{f"with `{part}`, as a multiple of the float pass": (part, "float") for part in SEARCHES},
         "with `percentile`, times faster than ONNX Runtime's": (
             "ort-7bit-percentile",
             "ours-percentile",

@@ -71,6 +71,22 @@ def flips(job):
     return times
 
 
+def examined(job):
+    import workbench as wb
+
+    evaluation = cases.feeds(job.model.parent, "evaluation")
+    return wb.Workbench(job.model, job.feeds, evaluation, recipe=wb.Recipe(job.target))
+
+
+def diagnose(job):
+    (bench := examined(job)).run().save(job.output)
+    bench.diagnose()
+
+
+def tune(job):
+    examined(job).tune(min_sqnr=job.min_sqnr).save(job.output)
+
+
 def prepared(job):
     """Return the model as the peers' guides ask for it: with per-channel Q/DQ, and optimized."""
     import onnx
@@ -119,6 +135,7 @@ def nncf(job, transformer=False):
 
 
 OURS = {"ours": ours, "flips": flips} | {f"ours-{m}": partial(ours, method=m) for m in METHODS}
+OURS |= {"diagnose": diagnose, "tune": tune}
 OURS |= {tool: partial(without_data, default=name) for tool, name in WITHOUT_DATA.items()}
 PEERS = {
     "ort-default": partial(ort_static, seven_bits=False),
@@ -143,13 +160,14 @@ def peak_bytes():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
-def main(tool, folder, output, target):
+def main(tool, folder, output, target, min_sqnr):
     importlib.import_module(_LIBRARIES.get(tool.partition("-")[0], "workbench"))
     logging.disable(logging.WARNING)
     feeds = cases.feeds(Path(folder), "calibration")
     job = SimpleNamespace(
         model=Path(folder, "model.onnx"), feeds=feeds, output=Path(output), target=target
     )
+    job.min_sqnr = float(min_sqnr)
     start = time.perf_counter()
     details = TOOLS[tool](job)
     cost = {"seconds": time.perf_counter() - start, "peak": peak_bytes(), "details": details}

@@ -105,7 +105,7 @@ def test_large_activations_are_summarized_in_stages_with_the_same_result(monkeyp
             wb.Recipe().disable(*(p.name for p in bench.recipe.passes if p.stage != "prepare"))
         )
         widths.clear()
-        statistics = bench.run().snapshot.statistics
+        statistics = bench.run(wb.Recipe().disable("protect_sensitive")).snapshot.statistics
         return [arrays_of(statistics[tensor]) for tensor in "xab"]
 
     monkeypatch.setattr(Session, "__call__", count_outputs)

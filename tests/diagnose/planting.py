@@ -184,6 +184,21 @@ def branching():
     )
 
 
+def cancelling():
+    """`c` adds a large common part that `d` takes away: rounding between them ruins the rest."""
+    common = np.ones((64, 64)) / 64
+    signs = np.sign(weights(0, 64, 1))
+    return model(
+        """(float[16, 64] x) => (float[16, 64] y) {
+            a = MatMul(x, w1)  t = Tanh(a)  c = MatMul(t, w2)  d = MatMul(c, w3)  u = Tanh(d)
+            y = MatMul(u, w4) }""",
+        w1=(64, 64),
+        w2=weights(2, 64, 64) + 1000 * common * signs,
+        w3=(np.eye(64) - common) @ weights(3, 64, 64) / 2,
+        w4=(64, 64),
+    )
+
+
 def data(proto):
     """Return calibration feeds, and others for evaluation."""
     return feeds(proto, 32, seed=1001), feeds(proto, 16, seed=1002)
@@ -285,11 +300,15 @@ def _initializer(graph, name):
     return next(each for each in graph.initializer if each.name == name)
 
 
-def timing(float_ms, integer_ms):
-    """Return a stand-in for `Experiment.race`, since a loaded machine's clock decides nothing."""
+def timing(float_ms, integer_ms, fixed=0.95):
+    """Return a stand-in for `Experiment.race`, since a loaded machine's clock decides nothing.
+
+    An integer model other than the one examined takes the share `fixed` of its time.
+    """
 
     def race(experiment, *models):
-        times = [integer_ms if getattr(m, "quantizers", None) else float_ms for m in models]
+        ms = [integer_ms * (1 if m is experiment.plan else fixed) for m in models]
+        times = np.where([bool(getattr(m, "quantizers", None)) for m in models], ms, float_ms)
         return Timings(np.tile(times, (9, 1)))
 
     return race

@@ -101,3 +101,58 @@ def test_without_calibration_a_cause_has_no_fix(file):
 def test_without_any_data_a_file_is_refused(file):
     with pytest.raises(wb.WorkbenchError, match="needs data"):
         wb.Workbench(file).diagnose()
+
+
+UNPROTECTED = DEFAULT.disable("protect_sensitive")
+
+
+def test_with_no_named_cause_the_budget_answers_and_mends_two_layers_together():
+    planted = bench(p.cancelling(), UNPROTECTED)
+    finding = planted.diagnose().iloc[0]
+    assert (finding.cause, finding.severity) == ("largest_errors", "high")
+    assert set(finding.nodes) <= {"c", "d"}
+    assert "Ruled out: " in finding.evidence
+    assert "saturation" in finding.evidence
+    before, after = planted.run(), planted.run(finding.fix)
+    assert after.accuracy.worst_sqnr > 25
+    assert finding.gain == pytest.approx(after.compare(before).sqnr_delta, abs=0.1)
+    assert list(after.formats.format[::3]) == ["w8a8", "w8a8"]
+
+
+def test_a_format_that_is_too_coarse_is_answered_too():
+    finding = bench(p.perceptron(), DEFAULT.enable("formats", default="w4")).diagnose().iloc[0]
+    assert finding.cause == "largest_errors"
+    assert "Weights hold 100%" in finding.evidence
+    assert finding.gain > 6
+
+
+@pytest.mark.parametrize("recipe", [DEFAULT, UNPROTECTED], ids=["protected", "plain"])
+def test_a_spike_is_found_with_no_evaluation_data(recipe):
+    proto = p.convnet()
+    finding = wb.Workbench(proto, p.spiked(p.data(proto)[0]), recipe=recipe).diagnose().iloc[0]
+    assert finding.cause == "outliers"
+    assert "feed 3 reaches 150" in finding.evidence
+    assert recipe == DEFAULT or finding.gain > 6
+
+
+def test_no_fix_is_offered_whose_gain_was_not_measured(monkeypatch):
+    monkeypatch.setattr(Experiment, "race", p.timing(float_ms=1, integer_ms=1, fixed=1))
+    finding = bench(p.convnet(), DEFAULT.disable("residual_qdq")).diagnose().iloc[0]
+    assert (finding.cause, finding.fix) == ("float_fallback", None)
+    assert finding.verdict.startswith("no measurable change in speed")
+
+
+def test_findings_come_as_they_are_found():
+    result = bench(UNEVEN, DEFAULT.disable("equalize", "residual_qdq")).run()
+    stages = [list(table.cause) for table in result.diagnose_stages()]
+    assert stages[0] == ["uneven_channels"]
+    assert stages[-1] == ["uneven_channels", "float_fallback"]
+
+
+def test_at_the_time_limit_it_says_what_it_did_not_look_for():
+    planted = bench(UNEVEN, DEFAULT.disable("equalize"))
+    (finding,) = planted.diagnose(time_limit=1e-9).itertuples()
+    assert finding.cause == "time_limit"
+    assert "uneven_channels" in finding.evidence
+    with pytest.raises(wb.WorkbenchError, match="more than 0 seconds"):
+        planted.diagnose(time_limit=0)

@@ -97,7 +97,7 @@ def test_its_steps_are_safe_for_the_reader_that_needs_the_widest():
     w = np.full((64, 64), 0.01)
     w[:2] = 1
     proto = model(text, w=w, mask=np.r_[0, 0, np.ones(62)])
-    recipe = wb.Recipe().disable("smooth", "fold_batchnorm")
+    recipe = wb.Recipe().disable("smooth", "fold_batchnorm", "protect_sensitive")
     result = wb.quantize(proto, feeds(proto), recipe)
     assert list(declined(result, "saturation_guard")) == ["z"]
     assert weights(result.model) == ["int8"]

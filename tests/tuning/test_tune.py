@@ -1,7 +1,5 @@
 """The search, with a made-up clock: a model takes as long as its weights are large."""
 
-from collections import defaultdict
-
 import numpy as np
 import pytest
 
@@ -10,15 +8,15 @@ from tests.models import feeds, model, sqnr
 from workbench.measure import latency
 from workbench.progress import watching
 from workbench.targets.onnxruntime import OnnxRuntime
-from workbench.tuning import survey
 
 SIZE = 48
+PLAIN = wb.Recipe().disable("protect_sensitive")
 
 
 @pytest.fixture
 def clock(monkeypatch):
     """Set `clock["overhead"]` to make every quantized model take that much longer."""
-    settings, opened = {"overhead": 0}, OnnxRuntime.open
+    settings, opened, profiled = {"overhead": 0}, OnnxRuntime.open, OnnxRuntime.kernels
 
     def timed_open(self, graph, threads=1):
         runner = opened(self, graph, threads)
@@ -29,13 +27,15 @@ def clock(monkeypatch):
     def rounds(runners, feed, seconds):
         return [np.array([runner.ms for runner in runners])] * 7
 
-    def layer_times(result, owners):
-        layers = (node for node in result.plan.graph.nodes if node.op == "MatMul")
-        return defaultdict(float, {n.name: 1 if result.plan.is_integer(n) else 4 for n in layers})
+    def kernels(self, graph, feeds, threads):
+        found = profiled(self, graph, feeds, threads)
+        return [
+            k._replace(ms=(1 if k.integer else 4) if "MatMul" in k.kernel else 0.1) for k in found
+        ]
 
     monkeypatch.setattr(OnnxRuntime, "open", timed_open)
     monkeypatch.setattr(latency, "_rounds", rounds)
-    monkeypatch.setattr(survey, "_times", layer_times)
+    monkeypatch.setattr(OnnxRuntime, "kernels", kernels)
     return settings
 
 
@@ -58,22 +58,22 @@ def network():
 
 @pytest.fixture
 def bench(network):
-    return wb.Workbench(network, feeds(network, 128), feeds(network, 40, seed=2))
+    return wb.Workbench(network, feeds(network, 128), feeds(network, 40, seed=2), recipe=PLAIN)
 
 
-def test_it_keeps_only_the_sensitive_layer_float(clock, bench, network):
+def test_only_the_sensitive_layer_gets_a_richer_format(clock, bench, network):
     unseen = feeds(network, 40, seed=3)
     assert sqnr(network, bench.run().model, unseen) < 24
 
     result = bench.tune(min_sqnr=28)
 
-    assert result.recipe["keep_float"].nodes == ("c",)
+    assert list(result.formats.node[result.formats.format != "w8a8"]) == ["c"]
     assert sqnr(network, result.model, unseen) > 28
     assert result.latency.speedup > 1.5
     assert "On the 20 samples that it kept for a check" in result.conclusion
     assert bench.run(result.recipe).fingerprint == result.fingerprint
     assert result.recipe in set(bench.trials().recipe)
-    assert bench.recipe == wb.Recipe()
+    assert bench.recipe == PLAIN
 
 
 def test_a_loose_budget_keeps_nothing_float(clock, bench):
@@ -89,8 +89,9 @@ def test_a_budget_that_only_the_search_half_keeps_is_not_kept(clock, network):
     result = bench.tune(min_sqnr=15)
 
     assert result.search.trials.sqnr.max() > 15
-    assert set(result.formats.format) == {"w8"}
-    assert "did not pass on the samples kept for a check" in result.conclusion
+    assert "w8a8" in result.search.trials.recipe.map(bench.run)[0].formats.format.values
+    assert "w8a8" not in set(result.formats.format)
+    assert result.accuracy.worst_sqnr > 15
 
 
 def test_the_samples_kept_for_a_check_steer_nothing(clock, network):
@@ -101,7 +102,8 @@ def test_the_samples_kept_for_a_check_steer_nothing(clock, network):
         search = wb.Workbench(network, feeds(network, 128), data).tune(min_sqnr=28).search
         return search.trials[["recipe", "sqnr"]].values.tolist()
 
-    assert tried(1) == tried(3)
+    passing, failing = tried(1), tried(3)
+    assert passing == failing[: len(passing)]  # after that comes what it falls back on
 
 
 def test_a_benchs_trials_are_all_on_the_whole_data(clock, bench):
@@ -130,7 +132,7 @@ def test_with_calibration_data_alone_it_checks_on_samples_that_set_no_range(cloc
         data[unseen]["x"] *= 4
     bench = wb.Workbench(layer, data)
     assert bench.run().accuracy.sqnr_interval[0] > 25
-    assert list(bench.tune(min_sqnr=25).formats.format) == ["w8"]
+    assert list(bench.tune(min_sqnr=25).formats.format) != ["w8a8"]
 
 
 def test_with_calibration_data_alone_it_prefers_decibels_to_spare(clock, network):
@@ -192,6 +194,22 @@ def test_it_returns_float_and_says_so_if_nothing_keeps_the_budget(clock, bench, 
     assert "returns the prepared float model" in result.warnings[-1]
 
 
+def test_for_size_it_gives_four_bits_to_the_layers_that_bear_them(clock, bench, network):
+    result = bench.tune(min_sqnr=18, objective="size")
+    formats = dict(zip(result.formats.node, result.formats.format, strict=True))
+    assert "w4" in formats.values()
+    assert formats["c"] != "w4"
+    assert result.size < bench.tune(min_sqnr=18).size
+    assert sqnr(network, result.model, feeds(network, seed=3)) > 18
+    assert result.search.request.startswith("the smallest model")
+
+
+def test_the_front_is_left_among_the_benchs_trials(clock, bench):
+    front = bench.tune(min_sqnr=18, objective="size").search.trials.query("sqnr_pareto")
+    assert len(front) > 1
+    assert set(front.recipe) <= set(bench.trials().recipe)
+
+
 def test_an_interrupt_returns_the_best_so_far(clock, bench):
     def interrupt(label, done, total):
         if label.startswith("Trial 2"):
@@ -227,6 +245,7 @@ def test_on_the_real_clock_it_keeps_the_budget_and_is_never_slower(bench):
         ({}, "Give tune a budget"),
         ({"max_drop": -1}, "0 or more"),
         ({"min_sqnr": "30"}, "Expected a number"),
+        ({"min_sqnr": 30, "objective": "small"}, "Unknown objective"),
         ({"min_sqnr": 30, "time_limit": 0}, "more than 0 seconds"),
     ],
 )

@@ -36,6 +36,8 @@ class Survey:
     tokens: Mapping[str, float]
     #: That of each pair on an activation.
     pairs: Mapping[Edge, float]
+    #: The part of all those that is clipping, if that was asked for.
+    clipping: float
 
     @property
     def formats(self) -> Formats:
@@ -101,6 +103,7 @@ def survey(
     graph: Graph,
     evaluator: Evaluator,
     measured: Accuracy,
+    clipping: bool = False,
 ) -> Survey:
     """Price a plan, and the formats without pairs that its layers have in other plans."""
     plan = numbers.plan
@@ -120,7 +123,8 @@ def survey(
             elif reader and known.get(key := (reader.name, _format(each.plan, reader))) is each:
                 own[key].append(source.on(edge))
     sources = [*pairs.values(), *(source for group in own.values() for source in group)]
-    prices = price(graph, sources, evaluator, measured, _VALUES, least=1)
+    clipped = [each.clipping for each in pairs.values() if each.clipping and clipping]
+    prices = price(graph, sources + clipped, evaluator, measured, _VALUES, least=1)
 
     weights, tokens = (
         defaultdict[str, dict[FormatName, float]](dict),
@@ -131,7 +135,14 @@ def survey(
         weights[name][format] = sum(prices[s] for s in found if s.tensor in graph.constants)
         tokens[name] += sum(prices[s] for s in found if s.tensor not in graph.constants)
     noise = {edge: prices[source] for edge, source in pairs.items()}
-    return Survey(plan, Times(graph, prices.sizes), dict(weights), tokens, noise)
+    return Survey(
+        plan,
+        Times(graph, prices.sizes),
+        dict(weights),
+        tokens,
+        noise,
+        sum(prices[each] for each in clipped),
+    )
 
 
 def _format(plan: Plan, node: Node) -> FormatName:

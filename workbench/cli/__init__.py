@@ -18,11 +18,12 @@ from workbench.bench import quantize as quantize_once
 from workbench.cli import jupyter, summaries
 from workbench.cli.data import DataOptions
 from workbench.cli.options import GateOptions, Json, RecipeOptions, Target, grouped
-from workbench.diagnose import as_imported
+from workbench.diagnose import TIME_LIMIT, as_imported
 from workbench.errors import WorkbenchError
 from workbench.files import located, writable
 from workbench.measure.gates import Gates
 from workbench.progress import watching
+from workbench.project import Objective
 
 app = typer.Typer(
     help="Quantize ONNX models, and see what each pass did.",
@@ -154,6 +155,7 @@ def diagnose(
         Path | None,
         typer.Option("--output", "-o", help="Write the recipe, with the first fix if any."),
     ] = None,
+    time_limit: Annotated[float, typer.Option(help="In seconds.")] = TIME_LIMIT,
     as_json: Json = False,
 ) -> None:
     """Explain why a quantized model is wrong or slow. Each fix is measured."""
@@ -162,7 +164,8 @@ def diagnose(
         bench = Workbench(**inputs.arguments(data, passes))
         if output:
             bench.project.baseline.writable(output)
-        findings, result = bench.diagnose(), bench.run(as_imported(bench.project, bench.recipe))
+        findings = bench.diagnose(time_limit=time_limit)
+        result = bench.run(as_imported(bench.project, bench.recipe))
         missed, summary = gates.failures(result), summaries.of_findings(result, findings)
     if output:
         next(filter(None, findings["fix"]), bench.recipe).save(output)
@@ -180,10 +183,11 @@ def tune(
     time_limit: Annotated[
         float, typer.Option(help="In seconds. Ctrl-C keeps the best so far.")
     ] = 600,
+    objective: Annotated[Objective, typer.Option(help="What to make the most of.")] = "speed",
     save_recipe: Annotated[Path | None, typer.Option(help="Write the chosen recipe here.")] = None,
     as_json: Json = False,
 ) -> None:
-    """Write the fastest model within a budget of accuracy: --max-drop, --min-sqnr or both."""
+    """Write the fastest or smallest model within a budget: --max-drop, --min-sqnr or both."""
     _check_output(output, inputs, data, passes)
     _check_output(save_recipe, inputs, data)
     if save_recipe and save_recipe.resolve() == output.resolve():
@@ -194,7 +198,9 @@ def tune(
         bench = Workbench(**inputs.arguments(data, passes))
         for path in filter(None, (output, save_recipe)):
             bench.project.baseline.writable(path)
-        result = bench.tune(gates.max_drop, min_sqnr=gates.min_sqnr, time_limit=time_limit)
+        result = bench.tune(
+            gates.max_drop, min_sqnr=gates.min_sqnr, time_limit=time_limit, objective=objective
+        )
         assert result.search is not None
         if result.search.ending == "interrupt" and not result.search.decided:
             raise KeyboardInterrupt

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from functools import cache, partial
 
-import pandas as pd
-
+from workbench.allocation.survey import Survey, richer_formats, survey
 from workbench.calibration.statistics import CalibrationData, Statistics
 from workbench.diagnose.profile import Profile
 from workbench.diagnose.spikes import Spike, spikes_in
@@ -15,7 +14,6 @@ from workbench.graph.graph import Edge, Graph
 from workbench.lowering.emitter import emit
 from workbench.measure.accuracy import Accuracy
 from workbench.measure.baseline import reference
-from workbench.measure.budget.table import budget_table
 from workbench.measure.evaluator import Evaluator, Record
 from workbench.measure.latency import Timings
 from workbench.memo import cached_property
@@ -23,11 +21,11 @@ from workbench.plan.numbers import Numbers
 from workbench.plan.plan import Plan
 from workbench.plan.quantizer import IMPORTER
 from workbench.quantization import Quantization
+from workbench.recipe.edits import with_formats
 from workbench.targets.base import Runner
 
 _RACE_SECONDS = 0.6
-#: The feeds that are priced hold about this many values.
-_VALUES = 2**28
+_GLANCE = 4
 
 
 class Experiment:
@@ -80,8 +78,24 @@ class Experiment:
         return self.result.unrounded
 
     @cached_property
-    def budget(self) -> pd.DataFrame:
-        return budget_table(self.numbers, self.unrounded, self.evaluator, self.baseline, _VALUES)
+    def survey(self) -> Survey:
+        """The error budget, with the richer formats that a fix could choose from."""
+        result, plan = self.result, self.plan
+        layers = [n.name for n in plan.graph.nodes if plan.format_of(n) not in (None, "float")]
+        names = richer_formats(plan) if self.calibration.available and not self.pinned else ()
+        recipes = (with_formats(result.recipe, dict.fromkeys(layers, name)) for name in names)
+        others = [result.with_recipe(recipe).snapshot.numbers for recipe in recipes]
+        return survey(self.numbers, others, self.unrounded, self.evaluator, self.baseline, True)
+
+    def share(self, tensors: Collection[str]) -> float:
+        """Return the share of the error that the pairs on these activations hold."""
+        held = sum(noise for edge, noise in self.survey.pairs.items() if edge.tensor in tensors)
+        return held / (self.survey.modelled().noise(self.survey.formats) or 1)
+
+    @cached_property
+    def glance(self) -> Evaluator:
+        """A few of the feeds, for a first look at a model that is slow to run."""
+        return self.evaluator.part(range(min(len(self.samples), _GLANCE)))
 
     @cached_property
     def evaluation(self) -> Statistics:

@@ -1,6 +1,8 @@
 import numpy as np
+import pytest
 
-from tests.models import run
+import workbench as wb
+from tests.models import feeds, model, run
 from tests.passes.place.placing import placed, quantized, without
 
 UNEVEN = np.diag([640.0] * 4 + [1] * 4).reshape(8, 8, 1, 1)
@@ -30,3 +32,19 @@ def test_an_even_head_keeps_its_integer_kernel():
 def test_a_tensor_that_a_layer_reads_is_not_its_business():
     result = placed("c = Conv (x, uneven); y = Conv (c, w)", uneven=UNEVEN)
     assert "c" in quantized(result)
+
+
+@pytest.mark.parametrize(
+    ("given", "made", "weight"),
+    [
+        ("[1, 16, 2048]", "[1, 1, 2048]", (1, 16, 1)),
+        ("[1, 16, 32, 32]", "[1, 3, 32, 32]", (3, 16, 1, 1)),
+    ],
+    ids=["sound", "picture"],
+)
+def test_the_last_conv_of_a_signal_keeps_all_its_levels(given, made, weight):
+    proto = model(
+        f"(float{given} x) => (float{made} y) {{ c = Conv(x, w)  y = Tanh(c) }}", w=weight
+    )
+    data = feeds(proto, 8)
+    assert len(np.unique(run(wb.quantize(proto, data).model, data))) > 2000

@@ -1,6 +1,7 @@
 import pytest
 
-from tests.models import declined, kernels
+import workbench as wb
+from tests.models import declined, feeds, kernels, model
 from tests.passes.place.placing import placed, without
 
 BLOCK = "h = Conv (x, w); c = Conv (h, v); {skip}; s = Add (c, k); r = Relu (s); y = Conv (r, w)"
@@ -28,3 +29,18 @@ def test_an_add_that_broadcasts_is_no_residual():
 def test_a_transformers_residual_stays_float():
     body = "h = MatMul (x, m); s = Add (h, x); y = Softmax (s)"
     assert "ends in float" in declined(placed(body, x="4,8", rank=2), "residual_qdq")["s"]
+
+
+def test_a_stream_that_a_conv_only_starts_stays_float():
+    """As in a vision transformer: the patches are embedded, and each block ends in a MatMul."""
+    proto = model(
+        """(float[1, 3, 16] x) => (float[1, 16, 32] y) {
+            patches = Conv(x, embed)  tokens = Transpose<perm = [0, 2, 1]>(patches)
+            normal = LayerNormalization(tokens, gain)  block = MatMul(normal, w)
+            stream = Add(tokens, block)  y = LayerNormalization(stream, gain) }""",
+        embed=(32, 3, 1),
+        gain=(32,),
+        w=(32, 32),
+    )
+    scales = wb.quantize(proto, feeds(proto), wb.Recipe().disable("protect_sensitive")).scales
+    assert set(scales.tensor[scales.kind == "activation"]) == {"x", "patches", "normal"}

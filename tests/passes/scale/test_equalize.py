@@ -25,7 +25,7 @@ def uneven(body, gains=GAINS):
 
 def with_and_without(proto, recipe=None):
     """Return the two results, and the dB that the pass gains on data that it has not seen."""
-    recipe = (recipe or wb.Recipe()).disable("smooth")
+    recipe = (recipe or wb.Recipe()).disable("smooth", "protect_sensitive")
     bench, unseen = wb.Workbench(proto, feeds(proto)), feeds(proto, 8, seed=2)
     on, off = bench.run(recipe), bench.run(recipe.disable("equalize"))
     return on, off, sqnr(proto, on.model, unseen) - sqnr(proto, off.model, unseen)

@@ -10,8 +10,9 @@ from workbench.diagnose.causes.mixed import mixed_ranges
 from workbench.diagnose.causes.signs import clipping, outliers, quantized_mask, uneven_channels
 from workbench.diagnose.experiment import Experiment
 from workbench.diagnose.remedies import Remedy, defaults, enabling, in_float
-from workbench.diagnose.suspect import Suspect
+from workbench.diagnose.suspect import MEDIUM, Suspect
 from workbench.diagnose.tensors import QuantizedTensor, Sign, quantized_tensors
+from workbench.diagnose.weighing import DAMAGED, SOUND
 from workbench.graph.patterns import source
 
 #: A last resort keeps the nodes of at most this many tensors float.
@@ -111,13 +112,22 @@ CAUSES = tuple(cause.test.__name__ for cause in _CAUSES)
 
 def ill_fitting_ranges(experiment: Experiment) -> Iterator[Suspect]:
     """Yield a suspect for each cause that some tensors show."""
-    left = list(quantized_tensors(experiment).values())
+    left, spiked = list(quantized_tensors(experiment).values()), odd_feed(experiment)
     for cause in _CAUSES:
         with np.errstate(all="ignore"):
             signs = {tensor: sign for tensor in left if (sign := cause.test(tensor))}
         left = [tensor for tensor in left if tensor not in signs]
         if signs:
             yield _suspect(experiment, cause, signs)
+        elif cause.test is outliers and spiked and _was_protected(experiment):
+            evidence = f"{spiked.strip()} protect_sensitive gave up speed to allow for it."
+            advice = "Check that feed, and calibrate without it."
+            yield Suspect("outliers", "data", [], evidence, advice=advice, least_weight=MEDIUM)
+
+
+def _was_protected(experiment: Experiment) -> bool:
+    records = (each for each in experiment.result.records if each.by.name == "protect_sensitive")
+    return any(each.after.forms != each.before.forms for each in records)
 
 
 def _suspect(
@@ -125,13 +135,18 @@ def _suspect(
 ) -> Suspect:
     graph, ranked = experiment.graph, sorted(signs, key=lambda tensor: -signs[tensor].strength)
     tensors = {tensor.name for tensor in ranked}
-    edges = [edge for edge in experiment.plan.quantizers if edge.tensor in tensors]
-    alone = experiment.alone(edges + [edge for tensor in ranked for edge in tensor.constants])
     evidence = signs[ranked[0]].words + "."
     if len(ranked) > 1:
         evidence += f" That is the worst of {len(ranked)} tensors."
-    if np.isfinite(alone):
-        evidence += f" With nothing else quantized, the output would have {alone:.1f} dB."
+    if experiment.imported or not DAMAGED <= experiment.baseline.worst_sqnr < SOUND:
+        edges = [edge for edge in experiment.plan.quantizers if edge.tensor in tensors]
+        alone = experiment.alone(edges + [edge for tensor in ranked for edge in tensor.constants])
+        if np.isfinite(alone):
+            evidence += f" With nothing else quantized, the output would have {alone:.1f} dB."
+    else:  # the errors are small enough for the budget to hold, and that takes no run
+        share = max(experiment.share(tensors), 1e-9)
+        alone = experiment.baseline.worst_sqnr - 10 * np.log10(share)
+        evidence += f" By the error budget, that is {share:.0%} of the error."
     least_weight = max(sign.least_weight for sign in signs.values())
     if least_weight:
         evidence += " SQNR hardly shows the harm, since the wide part outweighs the narrow one."

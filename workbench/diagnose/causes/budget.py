@@ -4,18 +4,19 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
 from workbench.allocation.approach import Approach, Candidate
 from workbench.allocation.level import level
 from workbench.allocation.market import Formats
-from workbench.allocation.survey import richer_formats, survey
 from workbench.diagnose.experiment import Experiment
 from workbench.diagnose.remedies import Remedy
-from workbench.diagnose.suspect import HIGH, Suspect, counted
+from workbench.diagnose.suspect import HIGH, MEDIUM, Suspect, counted
 from workbench.errors import listed
+from workbench.measure.comparison import Comparison
 from workbench.passes.place.protect_sensitive import ProtectSensitive
 from workbench.recipe import Recipe
-from workbench.recipe.edits import reformatted, with_formats
+from workbench.recipe.edits import reformatted
 
 CAUSE = "largest_errors"
 #: The finding names the nodes that hold this share of the error, and gives the first few's shares.
@@ -25,22 +26,24 @@ _SPREAD = 0.1
 
 
 def largest_errors(experiment: Experiment, ruled_out: Sequence[str]) -> Iterator[Suspect]:
-    budget = experiment.budget
-    shares = budget["share"].groupby(budget["node"], sort=False).sum()
+    surveyed = experiment.survey
+    noise = pd.Series(surveyed.modelled().noise_by_node(surveyed.formats), dtype=float)
+    shares = noise / (total := noise.sum() or 1)
     shares = shares[shares > 0].sort_values(ascending=False, kind="stable")
     if shares.empty:
         return
     nodes = shares.index[: int(np.searchsorted(shares.cumsum(), _MOST)) + 1].tolist()
     named = ", ".join(f"{node} {shares[node]:.0%}" for node in nodes[:_SHOWN])
-    weights = budget["share"][budget["kind"] == "weight"].sum()
+    weights = sum(surveyed.weights[node][name] for node, name in surveyed.formats.items()) / total
+    clipping = min(surveyed.clipping / total, 1)
     evidence = (
         f"The output has {experiment.baseline.worst_sqnr:.1f} dB. "
         f"{'The error is spread out. ' * bool(shares.iloc[0] < _SPREAD)}"
         f"{shares[nodes].sum():.0%} of the error comes from {counted(len(nodes), 'node')}, most "
         f"from {named}. Weights hold {weights:.0%} of it, and clipping "
-        f"{(budget['share'] * budget['clipping']).sum():.0%}."
+        f"{clipping:.0%}."
     )
-    if ruled_out:
+    if ruled_out := [each for each in ruled_out if each != "clipping" or clipping < _SPREAD]:
         evidence += f" Ruled out: {listed(ruled_out, limit=len(ruled_out))}."
     yield Suspect(
         CAUSE,
@@ -61,20 +64,17 @@ def _remedies(experiment: Experiment) -> Iterator[Remedy]:
         return
     plan, measured = result.plan, experiment.baseline
     layers = [node.name for node in plan.graph.nodes if plan.format_of(node) not in (None, "float")]
-    others = [
-        result.with_recipe(
-            with_formats(result.recipe, dict.fromkeys(layers, name))
-        ).snapshot.numbers
-        for name in richer_formats(plan)
-    ]
-    surveyed = survey(experiment.numbers, others, plan.graph, experiment.evaluator, measured)
+    surveyed = experiment.survey
     market = surveyed.modelled()
 
     def changed(formats: Formats, recipe: Recipe) -> Recipe:
         return reformatted(recipe, surveyed.changes(formats))
 
     def measure(formats: Formats) -> float:
-        return level(experiment.accuracy(result.with_recipe(changed(formats, result.recipe))))
+        """A gain that rests on one sample is not yet enough."""
+        after = experiment.accuracy(result.with_recipe(changed(formats, result.recipe)))
+        unsure = Comparison(measured, after).sqnr_interval[0] <= 0
+        return min(level(after), aim - MEDIUM) if unsure else level(after)
 
     start = Candidate(surveyed.formats, market.noise(surveyed.formats), level(measured))
     aim = max(start.level + HIGH, ProtectSensitive().min_sqnr)

@@ -100,12 +100,13 @@ def _recalibrated(experiment: Experiment) -> Comparison | None:
         return None
     half = Experiment(experiment.result, range(0, len(samples), 2))
     others = project.baseline.affordable(range(1, len(samples), 2))
-    recipe = (
-        from_scratch(experiment.result.recipe) if experiment.pinned else experiment.result.recipe
-    )
+    own = experiment.result.recipe
+    # With its choices made anew, other data would seem better or worse than it is.
+    recipe = (from_scratch(own) if experiment.pinned else own).disable("protect_sensitive")
     result = Quantization(project.calibrated_on(others), recipe)
     # What a file gains by starting from scratch on the same samples is no gain of the data's.
-    before = half.baseline, half.accuracy(experiment.result.with_recipe(recipe))
+    before = [half.accuracy(experiment.result.with_recipe(recipe))]
+    before += [half.baseline] * experiment.pinned
     after = half.measure(result.runner())
     return Comparison(max(before, key=lambda accuracy: accuracy.worst_sqnr), after)
 

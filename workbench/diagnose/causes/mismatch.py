@@ -24,14 +24,19 @@ def runtime_mismatch(experiment: Experiment) -> Iterator[Suspect]:
     result = experiment.result
     if not experiment.timed:
         return
+    traps, as_written = _traps(experiment), literal(result.snapshot.lowered.graph)
+    meant, got = (
+        experiment.measure(run, experiment.glance) for run in (as_written, result.runner())
+    )
+    if not traps and got.worst_sqnr > meant.worst_sqnr - MEDIUM:
+        return
     written = emulated(experiment, result) if cpu_saturates() else experiment.as_written
     change = Comparison(written, experiment.baseline)
     worse = change.sqnr_delta <= -MEDIUM and change.sqnr_interval[1] < 0
-    traps = _traps(experiment)
     if not worse and not traps:
         return
     optimized = result.runner()
-    apart = experiment.distance(literal(result.snapshot.lowered.graph), optimized)
+    apart = experiment.distance(as_written, optimized)
     if not worse and apart > experiment.baseline.worst_sqnr + HIGH:
         return
 

@@ -16,6 +16,9 @@ from workbench.measure.accuracy import Accuracy
 from workbench.quantization import Quantization
 from workbench.targets.x86 import LIMIT, PAIR_SUMS
 
+#: Past the guard, only peaks that calibration never saw overflow. This few pairs do no harm then.
+_RARE = 1e-3
+
 _REMEDIES = (
     defaults("Widen the steps of just those weights that can overflow.", "saturation_guard"),
     enabling("Guard against inputs of any size.", "saturation_guard", headroom=UINT8.largest),
@@ -24,6 +27,12 @@ _REMEDIES = (
 
 def saturation(experiment: Experiment) -> Iterator[Suspect]:
     if not experiment.timed or not (pairs := _risks(experiment, experiment.result)):
+        return
+    weights = sum(
+        experiment.graph.constants[experiment.graph.by_name[n].inputs[1]].size for n in pairs
+    )
+    guarded = all(experiment.plan.adjustment(experiment.graph.by_name[n]).min_step for n in pairs)
+    if guarded and sum(each.count for each in pairs.values()) < _RARE * weights:
         return
     emulate = cache(partial(emulated, experiment))
     plain, saturated = experiment.as_written.worst_sqnr, emulate(experiment.result).worst_sqnr

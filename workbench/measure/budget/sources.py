@@ -38,7 +38,7 @@ class Source:
         return self.edges[0].tensor
 
     def on(self, edge: Edge) -> "Source":
-        return replace(self, edges=(edge,), clipping=None)
+        return replace(self, edges=(edge,), clipping=self.clipping and self.clipping.on(edge))
 
 
 def sources_of(numbers: Numbers) -> list[Source]:
