@@ -56,6 +56,11 @@ def report(label: str, done: int, total: int) -> None:
         watcher(label, done, total)
 
 
+def check() -> None:
+    """Repeat the last report, so that work can be stopped in the middle of a long item."""
+    report(*_last.get())
+
+
 def track(items: Iterable[T], label: str, total: int = 0) -> Iterator[T]:
     """Yield the items, reporting each. `total` is for an iterable that has no length."""
     total = len(items) if isinstance(items, Sized) else total

@@ -70,8 +70,8 @@ def test_a_gradient_predicts_what_a_small_change_does(shape, call, constants):
 
     found = gradient(Backward(last, last.node.inputs.index("x"), [probe], trace.operators))
 
-    more, less = (run(proto, [{"x": feed["x"] + h * change["x"]}]) for h in (1e-3, -1e-3))
-    moved = (more - less) / 2e-3
+    more, less = (run(proto, [{"x": feed["x"] + h * change["x"]}]) for h in (2e-4, -2e-4))
+    moved = (more - less) / 4e-4
     assert found.shape == feed["x"].shape
     tolerance = 0.01 * float(np.linalg.norm(moved))
     assert np.sum(found * change["x"]) == pytest.approx(float(probe.ravel() @ moved), abs=tolerance)

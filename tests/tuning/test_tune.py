@@ -61,13 +61,13 @@ def bench(network):
     return wb.Workbench(network, feeds(network, 128), feeds(network, 40, seed=2), recipe=PLAIN)
 
 
-def test_only_the_sensitive_layer_gets_a_richer_format(clock, bench, network):
+def test_only_the_sensitive_layer_leaves_integers(clock, bench, network):
     unseen = feeds(network, 40, seed=3)
     assert sqnr(network, bench.run().model, unseen) < 24
 
     result = bench.tune(min_sqnr=28)
 
-    assert list(result.formats.node[result.formats.format != "w8a8"]) == ["c"]
+    assert list(result.formats.node[~result.formats.format.str.startswith("w8a8")]) == ["c"]
     assert sqnr(network, result.model, unseen) > 28
     assert result.latency.speedup > 1.5
     assert "On the 20 samples that it kept for a check" in result.conclusion

@@ -44,6 +44,16 @@ class Survey:
         """Those of the plan."""
         return {name: _format(self.plan, self.plan.graph.by_name[name]) for name in self.weights}
 
+    @property
+    def noise(self) -> float:
+        """That of the plan."""
+        return self.modelled().noise(self.formats)
+
+    @property
+    def weights_share(self) -> float:
+        held = sum(self.weights[node][name] for node, name in self.formats.items())
+        return held / (self.noise or 1)
+
     def changes(self, formats: Formats) -> dict[str, FormatName]:
         own = self.formats
         return {node: name for node, name in formats.items() if name != own[node]}

@@ -90,7 +90,7 @@ class Experiment:
     def share(self, tensors: Collection[str]) -> float:
         """Return the share of the error that the pairs on these activations hold."""
         held = sum(noise for edge, noise in self.survey.pairs.items() if edge.tensor in tensors)
-        return held / (self.survey.modelled().noise(self.survey.formats) or 1)
+        return held / (self.survey.noise or 1)
 
     @cached_property
     def glance(self) -> Evaluator:

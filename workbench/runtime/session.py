@@ -2,9 +2,10 @@
 
 import os
 import tempfile
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,6 +16,7 @@ from workbench.files import temporary_space
 from workbench.graph.graph import Array, Graph
 from workbench.io.options import session_options
 from workbench.io.write import EXTERNAL_DATA_BYTES, to_proto, write
+from workbench.progress import Cancelled, watching
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -95,20 +97,39 @@ def _name(provider: Provider) -> str:
     return provider if isinstance(provider, str) else provider[0]
 
 
-def side_by_side(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def side_by_side(
+    work: Callable[[T], R], items: Iterable[T], waiting: Callable[[], None] | None = None
+) -> Iterator[R]:
     """Map `work` over the items on several threads, in order, holding only a few at a time.
 
     Single-threaded runs side by side use the cores better than one run on all of them does.
+    `waiting` is called often while a result is due. If it raises, `work` stops at its next `check`.
     """
+    stopped = threading.Event()
+
+    def stop(*_: object) -> None:
+        if stopped.is_set():
+            raise Cancelled
+
+    def run(item: T) -> R:
+        with watching(stop):
+            return work(item)
+
+    def result(future: Future[R]) -> R:
+        while waiting and wait([future], timeout=0.02).not_done:
+            waiting()
+        return future.result()
+
     workers = min(os.cpu_count() or 1, _MAX_WORKERS)
     pending: deque[Future[R]] = deque()
     pool = ThreadPoolExecutor(workers)
     try:
         for item in items:
-            pending.append(pool.submit(work, item))
+            pending.append(pool.submit(run, item))
             if len(pending) > 2 * workers:
-                yield pending.popleft().result()
+                yield result(pending.popleft())
         while pending:
-            yield pending.popleft().result()
+            yield result(pending.popleft())
     finally:
+        stopped.set()
         pool.shutdown(cancel_futures=True)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from workbench.graph.graph import Array, Edge, Graph, Node, attributes
+from workbench.progress import check
 from workbench.runtime.operators import Operators
 from workbench.runtime.session import Session
 from workbench.runtime.stages import stage_of
@@ -81,6 +82,7 @@ class Trace:
         inputs: Sequence[Value],
         run: Callable[[Sequence[Any]], list[Any]],
     ) -> Sequence[Value]:
+        check()
         outputs = [Value(array) for array in run([each.array for each in inputs])]
         self.calls.append(Call(node, edges, inputs, outputs, run))
         return outputs

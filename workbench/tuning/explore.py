@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from workbench.allocation.approach import Approach, Candidate
 from workbench.allocation.market import Formats
 from workbench.errors import WorkbenchError
+from workbench.measure.outputs.figures import SQNR_LIMITS
 from workbench.recipe import Recipe
 from workbench.recipe.edits import with_formats, with_usual_passes
 from workbench.tuning.front import Front
@@ -24,8 +26,10 @@ def _usual(recipe: Recipe) -> Recipe:
     return with_usual_passes(recipe).disable("protect_sensitive")
 
 
-#: Changes that may gain accuracy at no cost.
-_RANGES = [_on("activation_ranges", method=method) for method in ("headroom", "mse")]
+#: Adaptive rounding is tried if weights hold this share of the noise, and other ranges under this.
+_WEIGHTS, _DAMAGED = 0.4, SQNR_LIMITS[1]
+#: A search on fewer samples than this tells little of the check, so it leaves more room.
+_FEW = 32
 #: Changes that may gain speed. Each ladder is climbed for as long as the budget holds.
 _FOR_SPEED = (
     [_on("equalize", min_gain=gain) for gain in (6.0, 100.0)],
@@ -39,14 +43,17 @@ def explore(judge: Judge, start: Recipe) -> None:
     if judge.budget.max_drop is not None and current.accuracy.chance is not None:
         reasons = judge.run(start).judge(current.accuracy).reasons
         raise WorkbenchError(f"tune cannot keep a drop within a budget. {reasons[0]}")
-    current = _climb(judge, current, [_usual])
+    current = _climb(judge, current, [_usual, _on("activation_ranges", method="headroom")])
     if judge.objective == "size":
-        small = _weights_alone(current.recipe).enable("adaptive_rounding")
-        _along_the_front(judge, judge(small))
+        _along(judge, _front(judge, _weights_alone(current.recipe).enable("adaptive_rounding")))
         return
-    if spare(judge.budget, current.accuracy) < -ROOM:
-        current = _climb(judge, current, [*_RANGES, _on("adaptive_rounding")])
-    cheapest = _along_the_front(judge, current)
+    if current.accuracy.worst_sqnr < _DAMAGED:
+        current = _climb(judge, current, [_on("activation_ranges", method="mse")])
+    front = _front(judge, current.recipe)
+    if spare(judge.budget, current.accuracy) < -ROOM and front.weights_share > _WEIGHTS:
+        rounded = _climb(judge, current, [_on("adaptive_rounding")])
+        front = front if rounded is current else _front(judge, rounded.recipe)
+    cheapest = _along(judge, front)
     for ladder in _FOR_SPEED if spare(judge.budget, cheapest.accuracy) >= ROOM else ():
         base = cheapest
         for move in ladder:
@@ -62,7 +69,7 @@ def fall_back(judge: Judge, start: Recipe) -> Trial | None:
     if not trial.within_budget:
         trial = judge(trial.recipe.enable("adaptive_rounding"))
     if not trial.within_budget:
-        trial = _along_the_front(judge, trial, smaller=False)
+        trial = _along(judge, replace(_front(judge, trial.recipe), objective="size", smaller=False))
     return trial if trial.within_budget and judge.run(trial.recipe).plan.quantizers else None
 
 
@@ -77,15 +84,15 @@ def _climb(judge: Judge, current: Trial, moves: Sequence[Move]) -> Trial:
     return current
 
 
-def _along_the_front(judge: Judge, current: Trial, smaller: bool = True) -> Trial:
+def _front(judge: Judge, recipe: Recipe) -> Front:
+    return Front(judge.run(recipe), judge.search_data, judge(recipe).accuracy, judge.objective)
+
+
+def _along(judge: Judge, front: Front) -> Trial:
     """Try the cheapest formats, and go on to the cheapest that keep the budget, which it returns.
 
     Those may only just keep it and fail the check, so formats with room to spare are tried too.
     """
-    objective = judge.objective if smaller else "size"
-    front = Front(
-        judge.run(current.recipe), judge.search_data, current.accuracy, objective, smaller
-    )
     market = front.market
 
     def measure(formats: Formats) -> float:
@@ -95,6 +102,7 @@ def _along_the_front(judge: Judge, current: Trial, smaller: bool = True) -> Tria
     best = Candidate(cheapest, market.noise(cheapest), measure(cheapest))
     if best.level < 0:
         best = Approach(market, best, math.inf, measure).to(0)
-    if best.level < ROOM / 2:
-        measure(market.within(best.allowed(ROOM)))
+    few = front.measured.samples < _FEW
+    if best.level < (room := 2 * ROOM if few else ROOM) / 2:
+        measure(market.within(best.allowed(room)))
     return judge(front.recipe(best.formats))

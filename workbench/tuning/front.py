@@ -39,6 +39,10 @@ class Front:
     def recipe(self, formats: Formats) -> Recipe:
         return reformatted(self.result.recipe, self._survey.changes(formats))
 
+    @property
+    def weights_share(self) -> float:
+        return self._survey.weights_share
+
     @cached_property
     def market(self) -> Market:
         surveyed, graph = self._survey, self.result.plan.graph

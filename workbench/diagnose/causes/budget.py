@@ -34,13 +34,12 @@ def largest_errors(experiment: Experiment, ruled_out: Sequence[str]) -> Iterator
         return
     nodes = shares.index[: int(np.searchsorted(shares.cumsum(), _MOST)) + 1].tolist()
     named = ", ".join(f"{node} {shares[node]:.0%}" for node in nodes[:_SHOWN])
-    weights = sum(surveyed.weights[node][name] for node, name in surveyed.formats.items()) / total
     clipping = min(surveyed.clipping / total, 1)
     evidence = (
         f"The output has {experiment.baseline.worst_sqnr:.1f} dB. "
         f"{'The error is spread out. ' * bool(shares.iloc[0] < _SPREAD)}"
         f"{shares[nodes].sum():.0%} of the error comes from {counted(len(nodes), 'node')}, most "
-        f"from {named}. Weights hold {weights:.0%} of it, and clipping "
+        f"from {named}. Weights hold {surveyed.weights_share:.0%} of it, and clipping "
         f"{clipping:.0%}."
     )
     if ruled_out := [each for each in ruled_out if each != "clipping" or clipping < _SPREAD]:

@@ -21,6 +21,7 @@ from workbench.graph.graph import Array, Edge
 from workbench.graph.operators import is_quantized
 from workbench.measure.budget.sources import Source
 from workbench.measure.budget.weighing import Weights
+from workbench.progress import check
 from workbench.runtime.gradients import FLAT, Backward, gradient
 from workbench.runtime.trace import Call, Trace, Value
 
@@ -63,6 +64,7 @@ class BackwardPass:
             for value, weights in self._weights.items()
         }
         for call in reversed(self._trace.calls):
+            check()
             given = [gradients.pop(value, None) for value in call.outputs]
             astray = not lost.isdisjoint(call.outputs)
             if not astray and all(g is None for g in given):
@@ -117,6 +119,7 @@ class BackwardPass:
         """Run on from an error, along the branches that the float model took."""
         changed: dict[Value, Any] = {}
         for call in self._trace.calls:
+            check()
             operands = [changed.get(value, value.array) for value in call.inputs]
             own = [index for index, edge in enumerate(call.edges) if edge in source.edges]
             applied = {n: x for n in own if (x := source.apply(operands[n])) is not None}

@@ -13,7 +13,7 @@ from workbench.measure.budget.backward import BackwardPass
 from workbench.measure.budget.sources import Source
 from workbench.measure.budget.weighing import Weighing
 from workbench.measure.evaluator import Evaluator
-from workbench.progress import track
+from workbench.progress import check, track
 from workbench.runtime.noise import with_fixed_noise
 from workbench.runtime.operators import Operators
 from workbench.runtime.session import side_by_side
@@ -72,7 +72,8 @@ def price(
             noise = BackwardPass(trace, sources, dict(weighing(trace)), turn).noise()
         return np.nan_to_num(noise, nan=_RUINOUS).clip(max=_RUINOUS) / chances[turn], trace.sizes
 
-    for noise, seen in track(side_by_side(one, range(passes)), "Pricing the errors", passes):
+    priced = side_by_side(one, range(passes), check)
+    for noise, seen in track(priced, "Pricing the errors", passes):
         rows.append(noise)
         sizes.update(seen)
     mean_sizes = {tensor: size / len(rows) for tensor, size in sizes.items()}

@@ -18,7 +18,8 @@ class ActivationRanges(Pass):
     `minmax` keeps everything seen, and `headroom` adds room where a channel's peaks suggest that
     other data will go further. `average` keeps the mean of each feed's extremes, and `percentile`
     that share of values at either end. `entropy` and `mse` clip where the divergence, or the
-    squared error, is least. Sixteen bits are more exact, but have no integer kernels.
+    squared error, is least; `entropy` clips at most 1 in 100,000 of the values other than 0.
+    Sixteen bits are more exact, but have no integer kernels.
     """
 
     method: Method = option(_DEFAULT, "How to choose a range.")
