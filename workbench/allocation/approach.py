@@ -13,7 +13,7 @@ from workbench.allocation.market import Formats, Market
 #: The first candidate aims this many dB over the aim, and each after a miss twice as many.
 _MARGIN = 0.5
 #: Once the aim is met, cheaper formats are measured if they would save this share of the cost.
-_LEAST_SAVING = 0.02
+_LEAST_SAVING = 0.03
 _MOST_CANDIDATES = 4
 #: Other data fares worse, so more than the aim is bought while a dB costs less than this share.
 _CHEAP = 0.005

@@ -19,6 +19,7 @@ from workbench.targets.base import Runner, Target
 #: It takes this share of the feeds, or as many as have this many products, within these bounds.
 _SHARE, _PRODUCTS = 1 / 8, 2e10
 _LEAST_FEEDS, _MOST_FEEDS = 2, 64
+_LEAST_PASSES = 4
 
 
 class Check:
@@ -32,7 +33,9 @@ class Check:
         if not conditions.state:  # a stream must stay in order
             order = np.random.default_rng(0).permutation(order).tolist()
         #: Feeds to fit weights to: those that the check does not take, as far as there are any.
-        self.other_feeds = tuple(sorted(order[-max(2 * count, 4 * affordable) :]))
+        self.other_feeds = tuple(sorted(order[-max(3 * count // 2, 4 * affordable) :]))
+        #: How many backward passes are in proportion to calibrating.
+        self.passes = max(len(samples) // 4, _LEAST_PASSES)
         checked = samples.subset(sorted(order[:count]))
         self._lengths = lengths_of(statistics.graph)
         graph = with_unrounded(statistics.graph, self._lengths)

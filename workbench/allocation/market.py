@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import networkx as nx
+from networkx.algorithms.flow import boykov_kolmogorov
 
 from workbench.formats.names import FormatName
 
@@ -98,35 +99,44 @@ class Market:
         removed = self.noise(cheap) - self.noise(quiet)
         if removed <= 0:
             return None
-        found = self.at(max(self.cost(quiet) - self.cost(cheap), 0) / removed)
+        price = max(self.cost(quiet) - self.cost(cheap), 0) / removed
+        found = self.at(price, {n: name for n, name in cheap.items() if name == quiet[n]})
         return found if self.noise(quiet) < self.noise(found) < self.noise(cheap) else None
 
-    def at(self, price: float) -> Formats:
-        """Return the formats whose cost and noise together are least, at a price of noise."""
+    def at(self, price: float, settled: Formats | None = None) -> Formats:
+        """Return the formats whose cost and noise together are least, at a price of noise.
+
+        What is `settled`, being the same at a lower price and a higher one, makes the cut smaller.
+        """
         if price not in self._cuts:
-            self._cuts[price] = self._cut(price)
+            self._cuts[price] = self._cut(price, settled or {})
         return self._cuts[price]
 
-    def _cut(self, price: float) -> Formats:
+    def _cut(self, price: float, settled: Formats) -> Formats:
         network, others = nx.DiGraph(), dict[str, FormatName]()
+        sides: dict[object, object] = {
+            node: _CODES if name == STATIC else _FLOATS for node, name in settled.items()
+        }
         network.add_nodes_from([_CODES, _FLOATS])
 
         def charge(with_pairs: object, without: object, cost: float) -> None:
-            earlier = network.get_edge_data(with_pairs, without, {"capacity": 0})["capacity"]
-            network.add_edge(with_pairs, without, capacity=earlier + round(cost * _PARTS))
+            ends = sides.get(with_pairs, with_pairs), sides.get(without, without)
+            if cost > 0 and ends[0] not in (_FLOATS, ends[1]) and ends[1] != _CODES:
+                earlier = network.get_edge_data(*ends, {"capacity": 0})["capacity"]
+                network.add_edge(*ends, capacity=earlier + round(cost * _PARTS))
 
         for node, offers in self.offers.items():
             totals = {name: offer.cost + price * offer.noise for name, offer in offers.items()}
             others[node] = min((name for name in totals if name != STATIC), key=totals.__getitem__)
             if STATIC in totals:
                 saved = totals[others[node]] - totals[STATIC]
-                charge(_CODES, node, max(saved, 0))
-                charge(node, _FLOATS, max(-saved, 0))
+                charge(_CODES, node, saved)
+                charge(node, _FLOATS, -saved)
         for link in self.links:
             for node, unless in zip(link.serves, (_FLOATS, *link.serves), strict=False):
                 charge(node, unless, price * link.noise)
             giver, taker = (node or _FLOATS for node in link.ends)
             charge(giver, taker, link.conversion)
             charge(taker, giver, link.conversion)
-        _, (static, _) = nx.minimum_cut(network, _CODES, _FLOATS)
-        return {node: STATIC if node in static else name for node, name in others.items()}
+        _, (static, _) = nx.minimum_cut(network, _CODES, _FLOATS, flow_func=boykov_kolmogorov)
+        return {n: STATIC if sides.get(n, n) in static else name for n, name in others.items()}

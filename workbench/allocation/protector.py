@@ -11,7 +11,7 @@ from workbench.allocation.approach import Approach, Candidate, first_guess
 from workbench.allocation.check import Check
 from workbench.allocation.level import level
 from workbench.allocation.market import Formats, Market
-from workbench.allocation.survey import Survey, richer_formats, survey
+from workbench.allocation.survey import Survey, for_tokens, survey
 from workbench.graph.layer import Layer
 from workbench.measure.accuracy import Accuracy
 from workbench.measure.baseline import Conditions
@@ -20,6 +20,7 @@ from workbench.passes.place.protect_sensitive import Advice, ProtectSensitive
 from workbench.pipeline import Pipeline
 from workbench.plan.numbers import Numbers
 from workbench.recipe import Recipe
+from workbench.recipe.edits import all_in
 
 #: A model is healthy if the first feeds come out this many dB over the aim.
 _CLEARLY = 3.0
@@ -85,15 +86,14 @@ class Protector:
         return self._numbers(self.recipe)
 
     def _survey(self, check: Check, measured: Accuracy) -> Survey:
-        recipes = (
-            self.recipe.enable("formats", default=n) for n in richer_formats(self._plain.plan)
-        )
+        recipes = (all_in(self.recipe, n) for n in for_tokens(self._plain.plan))
         return survey(
             self._plain,
             list(map(self._numbers, recipes)),
             check.baseline.graph,
             check.baseline.evaluator,
             measured,
+            passes=check.passes,
         )
 
 

@@ -19,6 +19,8 @@ from workbench.plan.plan import Plan
 
 #: Adaptive rounding leaves about this share of a weight's noise. Measuring sets the total right.
 _ROUNDED = 0.5
+#: So does `w8`, whose steps need no guard against saturation, where it is not priced itself.
+_UNGUARDED = 0.6
 #: The whole size of the float model's weights is worth this share of its time.
 _SIZE = 0.5
 #: The feeds that are priced hold about this many values.
@@ -100,11 +102,10 @@ class Survey:
             yield Link(tuple(sorted(serves)), noise, ends, share)
 
 
-def richer_formats(plan: Plan) -> list[FormatName]:
-    """Return the formats without pairs that some of a plan's layers could have."""
-    tokens = any(plan.is_static(node) for node in plan.graph.nodes if node.op in ("Gemm", "MatMul"))
-    wanted: list[FormatName] = ["w8a8-token", "w8"] if tokens else ["w8"]
-    return [name for name in wanted if name in plan.table.formats]
+def for_tokens(plan: Plan) -> list[FormatName]:
+    """Return `w8a8-token` if some of a plan's layers could have it, or else nothing."""
+    products = any(plan.is_static(n) for n in plan.graph.nodes if n.op in ("Gemm", "MatMul"))
+    return ["w8a8-token"] if products and "w8a8-token" in plan.table.formats else []
 
 
 def survey(
@@ -114,6 +115,7 @@ def survey(
     evaluator: Evaluator,
     measured: Accuracy,
     clipping: bool = False,
+    passes: int = 16,
 ) -> Survey:
     """Price a plan, and the formats without pairs that its layers have in other plans."""
     plan = numbers.plan
@@ -134,16 +136,19 @@ def survey(
                 own[key].append(source.on(edge))
     sources = [*pairs.values(), *(source for group in own.values() for source in group)]
     clipped = [each.clipping for each in pairs.values() if each.clipping and clipping]
-    prices = price(graph, sources + clipped, evaluator, measured, _VALUES, least=1)
+    prices = price(graph, sources + clipped, evaluator, measured, _VALUES, least=1, most=passes)
 
     weights, tokens = (
         defaultdict[str, dict[FormatName, float]](dict),
         defaultdict[str, float](float),
     )
     for name, format in known:
-        found = own[name, format]
-        weights[name][format] = sum(prices[s] for s in found if s.tensor in graph.constants)
-        tokens[name] += sum(prices[s] for s in found if s.tensor not in graph.constants)
+        mine = own[name, format]
+        weights[name][format] = sum(prices[s] for s in mine if s.tensor in graph.constants)
+        tokens[name] += sum(prices[s] for s in mine if s.tensor not in graph.constants)
+    for name, found in weights.items():
+        if "w8" in plan.table.formats and "w4" not in found and plan.format_of(graph.by_name[name]):
+            found.setdefault("w8", _UNGUARDED * min(found.values()))
     noise = {edge: prices[source] for edge, source in pairs.items()}
     return Survey(
         plan,

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 from functools import cache, partial
 
-from workbench.allocation.survey import Survey, richer_formats, survey
+from workbench.allocation.survey import Survey, for_tokens, survey
 from workbench.calibration.statistics import CalibrationData, Statistics
 from workbench.diagnose.profile import Profile
 from workbench.diagnose.spikes import Spike, spikes_in
@@ -21,7 +21,7 @@ from workbench.plan.numbers import Numbers
 from workbench.plan.plan import Plan
 from workbench.plan.quantizer import IMPORTER
 from workbench.quantization import Quantization
-from workbench.recipe.edits import with_formats
+from workbench.recipe.edits import all_in
 from workbench.targets.base import Runner
 
 _RACE_SECONDS = 0.6
@@ -81,9 +81,10 @@ class Experiment:
     def survey(self) -> Survey:
         """The error budget, with the richer formats that a fix could choose from."""
         result, plan = self.result, self.plan
-        layers = [n.name for n in plan.graph.nodes if plan.format_of(n) not in (None, "float")]
-        names = richer_formats(plan) if self.calibration.available and not self.pinned else ()
-        recipes = (with_formats(result.recipe, dict.fromkeys(layers, name)) for name in names)
+        names = for_tokens(plan) if self.calibration.available and not self.pinned else []
+        if any(plan.format_of(node) == "w4" for node in plan.graph.nodes) and not self.pinned:
+            names.append("w8")
+        recipes = (all_in(result.recipe, name) for name in names)
         others = [result.with_recipe(recipe).snapshot.numbers for recipe in recipes]
         return survey(self.numbers, others, self.unrounded, self.evaluator, self.baseline, True)
 

@@ -179,9 +179,11 @@ class Baseline:
         return samples.subset(order[:_TIMED_FEEDS].tolist())
 
 
-def reference(graph: Graph, providers: Sequence[Provider] = CPU, optimize: bool = True) -> Runner:
+def reference(
+    graph: Graph, providers: Sequence[Provider] = CPU, optimize: bool = True, threads: int = 1
+) -> Runner:
     """Open a graph in ONNX Runtime, with the noise that all models get."""
-    return Session(with_fixed_noise(graph), providers=providers, optimize=optimize)
+    return Session(with_fixed_noise(graph), providers=providers, optimize=optimize, threads=threads)
 
 
 def typed(feed: Mapping[str, Array], graph: Graph) -> Feed:

@@ -26,7 +26,7 @@ from workbench.measure.intervals import decibels
 from workbench.measure.outputs.kinds import is_numeric
 from workbench.measure.outputs.masks import without_masks
 from workbench.runtime import noise
-from workbench.runtime.session import Provider, Session
+from workbench.runtime.session import Provider, Session, cores
 from workbench.samples import Samples
 
 Outputs = Mapping[str, Any]
@@ -87,7 +87,13 @@ class Original:
             )
             if own:
                 libraries = self.graph.libraries
-                run = Session(own, providers=self._providers, optimize=False, libraries=libraries)
+                run = Session(
+                    own,
+                    threads=cores(),
+                    providers=self._providers,
+                    optimize=False,
+                    libraries=libraries,
+                )
                 return run(self._feeds[0])
         return None
 
@@ -130,7 +136,7 @@ class Original:
     def _run(self, graph: Graph, count: int = _FEEDS) -> list[Outputs]:
         """Return the outputs for the first feeds, or none if the graph does not run."""
         try:
-            return list(map(reference(graph, self._providers, False), self._feeds[:count]))
+            return list(map(reference(graph, self._providers, False, cores()), self._feeds[:count]))
         except WorkbenchError:
             return []
 

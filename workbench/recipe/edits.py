@@ -22,6 +22,11 @@ def with_formats(recipe: Recipe, nodes: Mapping[str, str]) -> Recipe:
     return recipe.enable("formats", nodes={node: name for node, name in named.items() if name})
 
 
+def all_in(recipe: Recipe, name: str) -> Recipe:
+    """Return a recipe that gives every layer one format, in the same prepared graph."""
+    return with_formats(recipe, {}).enable("formats", nodes={}, patterns={"*": name})
+
+
 def reformatted(recipe: Recipe, nodes: Mapping[str, str]) -> Recipe:
     """Return a recipe that gives these nodes their formats, `float` by way of `keep_float`."""
     floats = [node for node, name in nodes.items() if name == "float"]

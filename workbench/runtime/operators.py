@@ -9,6 +9,7 @@ import onnx
 from onnx import helper
 
 from workbench.graph.graph import Array, Graph, Node, Scope, attributes, element_type
+from workbench.graph.operators import WEIGHTED
 from workbench.runtime.session import Session
 
 
@@ -17,6 +18,8 @@ class Operators:
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
+        #: How many threads the next calls may use.
+        self.threads = 1
         self._sessions: dict[Hashable, Session] = {}
 
     def __call__(self, node: Node, operands: Sequence[Any]) -> list[Any]:
@@ -24,9 +27,10 @@ class Operators:
         feed = {f"in{n}": _fed(value) for n, value in enumerate(operands) if value is not None}
         settings = (each.SerializeToString() for each in node.attributes.values())
         types = tuple((name, *_type_of(value)) for name, value in feed.items())
-        key = node.op, *settings, tuple(map(bool, node.outputs)), types
+        threads = self.threads if node.op in WEIGHTED | {"Softmax"} else 1
+        key = threads, node.op, *settings, tuple(map(bool, node.outputs)), types
         if key not in self._sessions:
-            self._sessions[key] = self._open(node, len(operands), feed)
+            self._sessions[key] = self._open(node, len(operands), feed, threads)
         results = self._sessions[key](feed)
         return [results.get(f"out{n}") for n in range(len(node.outputs))]
 
@@ -34,7 +38,7 @@ class Operators:
         """Return the result of an operator with these attributes."""
         return np.asarray(self(Node("", op, (), ("y",), "", attributes(**values)), operands)[0])
 
-    def _open(self, node: Node, count: int, feed: dict[str, Any]) -> Session:
+    def _open(self, node: Node, count: int, feed: dict[str, Any], threads: int) -> Session:
         inputs = tuple(name if (name := f"in{n}") in feed else "" for n in range(count))
         outputs = tuple(name and f"out{n}" for n, name in enumerate(node.outputs))
         header = self._graph.header
@@ -46,7 +50,7 @@ class Operators:
             onnx.ModelProto(ir_version=header.ir_version, opset_import=header.opset_import),
             libraries=self._graph.libraries,
         )
-        return Session(graph, optimize=False, enable_cpu_mem_arena=False)
+        return Session(graph, threads=threads, optimize=False, enable_cpu_mem_arena=False)
 
 
 def _fed(value: Any) -> Any:

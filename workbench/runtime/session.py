@@ -97,6 +97,11 @@ def _name(provider: Provider) -> str:
     return provider if isinstance(provider, str) else provider[0]
 
 
+def cores() -> int:
+    """Return how many threads work is spread over."""
+    return min(os.cpu_count() or 1, _MAX_WORKERS)
+
+
 def side_by_side(
     work: Callable[[T], R], items: Iterable[T], waiting: Callable[[], None] | None = None
 ) -> Iterator[R]:
@@ -120,7 +125,7 @@ def side_by_side(
             waiting()
         return future.result()
 
-    workers = min(os.cpu_count() or 1, _MAX_WORKERS)
+    workers = cores()
     pending: deque[Future[R]] = deque()
     pool = ThreadPoolExecutor(workers)
     try:

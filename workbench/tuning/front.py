@@ -10,7 +10,7 @@ import pandas as pd
 
 from workbench.allocation.costs import stored_bytes
 from workbench.allocation.market import STATIC, Formats, Market
-from workbench.allocation.survey import Survey, richer_formats, survey
+from workbench.allocation.survey import Survey, for_tokens, survey
 from workbench.formats.names import FormatName
 from workbench.graph.graph import Node
 from workbench.measure.accuracy import Accuracy
@@ -19,7 +19,7 @@ from workbench.memo import cached_property
 from workbench.project import Objective
 from workbench.quantization import Quantization
 from workbench.recipe import Recipe
-from workbench.recipe.edits import reformatted, with_formats
+from workbench.recipe.edits import all_in, reformatted
 
 #: What the other objective counts for, which settles ties.
 _TIES = 0.02
@@ -59,16 +59,10 @@ class Front:
     @cached_property
     def _others(self) -> dict[FormatName, Quantization]:
         result, plan = self.result, self.result.plan
-        layers = [node for node in plan.graph.nodes if plan.format_of(node) not in (None, "float")]
-        names = richer_formats(plan)
+        names: list[FormatName] = ["w8", *for_tokens(plan)]
         if self.objective == "size":
             names = ["w4"] if self.smaller else []
-        return {
-            name: result.with_recipe(
-                with_formats(result.recipe, {node.name: name for node in layers})
-            )
-            for name in names
-        }
+        return {name: result.with_recipe(all_in(result.recipe, name)) for name in names}
 
     @cached_property
     def _survey(self) -> Survey:
@@ -79,7 +73,7 @@ class Front:
     @cached_property
     def _shares(self) -> Mapping[FormatName, Mapping[str, float]]:
         """Each node's time in each format, as a share of the whole model's in float."""
-        if self.objective == "size" or "w8" not in self._others:
+        if self.objective == "size":
             return {}
         results = {**self._others, STATIC: self.result}
         whole = results["w8"].kernels["ms"].sum() or 1

@@ -23,7 +23,7 @@ from workbench.measure.budget.sources import Source
 from workbench.measure.budget.weighing import Weights
 from workbench.progress import check
 from workbench.runtime.gradients import FLAT, Backward, gradient
-from workbench.runtime.trace import Call, Trace, Value
+from workbench.runtime.trace import Trace, Value
 
 #: The probe is large, since CPUs are very slow with the tiny floats that a Softmax would leave.
 _LARGE = 2.0**40
@@ -58,7 +58,7 @@ class BackwardPass:
         return sum(float(sums @ sums) for sums in self._sums[source].values())
 
     def _backward(self) -> None:
-        exposed, lost = self._exposed(), set[Value]()
+        exposed, lost, operators = self._exposed(), set[Value](), self._trace.operators
         gradients = {
             value: weights.transposed(self._random.choice(_SIGNS, weights.shape))
             for value, weights in self._weights.items()
@@ -74,10 +74,10 @@ class BackwardPass:
                 sources = self._on.get(edge, []) if edge else []
                 if edge and edge.tensor in self._trace.graph.constants:
                     self._unreached.update(sources * astray)
-                    for source in () if astray else sources:
-                        self._add_constant(source, call, index, given)
+                    if sources and not astray:
+                        self._add_constants(sources, Backward(call, index, given, operators))
                 elif call.node.op not in FLAT and (sources or value in exposed):
-                    step = Backward(call, index, given, self._trace.operators)
+                    step = Backward(call, index, given, operators)
                     g = None if astray else gradient(step) if np.size(value.array) else step.x
                     if g is None:
                         lost.add(value)
@@ -97,16 +97,23 @@ class BackwardPass:
                 exposed.update(v for v in call.outputs if codes or _is_float(v.array))
         return exposed
 
-    def _add_constant(
-        self, source: Source, call: Call, index: int, given: Sequence[Array | None]
-    ) -> None:
-        """A weight is far from its gradient, so its reader is run again with the other values."""
-        operands = call.operands
-        operands[index] = source.apply(operands[index])
-        for g, before, after in zip(given, call.outputs, call.run(operands), strict=True):
+    def _add_constants(self, sources: Sequence[Source], step: Backward) -> None:
+        """A matrix's gradient serves all its formats. Any other reader is run with each of them."""
+        call, operands = step.call, step.call.operands
+        by_gradient = step.node.op == "MatMul" and step.index == 1 and step.x.ndim == 2
+        g = gradient(step) if by_gradient and len(sources) > 1 else None
+        for source in sources:
+            operands[step.index] = source.apply(step.x)
             if g is not None:
-                error = after - before.array
-                self._add(source, g, error if source.shift is None else error + source.shift)
+                self._add(source, g, operands[1] - step.x)
+            else:
+                for own, y, other in zip(
+                    step.gradients, call.outputs, call.run(operands), strict=True
+                ):
+                    if own is not None:
+                        self._add(source, own, other - y.array)
+            if source.shift is not None:
+                self._add(source, step.g, np.broadcast_to(source.shift, step.g.shape))
 
     def _add(self, source: Source, g: Array, error: Array) -> None:
         if not error.size:

@@ -16,7 +16,7 @@ from workbench.measure.evaluator import Evaluator
 from workbench.progress import check, track
 from workbench.runtime.noise import with_fixed_noise
 from workbench.runtime.operators import Operators
-from workbench.runtime.session import side_by_side
+from workbench.runtime.session import cores, side_by_side
 from workbench.runtime.trace import Trace
 
 _PASSES = 16
@@ -45,6 +45,7 @@ def price(
     measured: Accuracy,
     values: int,
     least: int = 2,
+    most: int = _PASSES,
 ) -> Prices:
     """Price errors in a float graph, on feeds that hold about this many values in all.
 
@@ -61,10 +62,11 @@ def price(
     graph = with_fixed_noise(graph)
     operators, sizes, rows = Operators(graph), Counter[str](), []
 
+    operators.threads = cores()
     first = [Trace(graph, operators, examples[feeds[0]].feed)]
-    passes = int(
-        np.clip(values // (first[0].sizes.total() + graph.nbytes // 8 + 1), least, _PASSES)
-    )
+    affordable = values // (first[0].sizes.total() + graph.nbytes // 8 + 1)
+    passes = int(np.clip(affordable, least, min(most, _PASSES)))
+    operators.threads = max(cores() // passes, 1)
 
     def one(turn: int) -> tuple[Array, Counter[str]]:
         trace = Trace(graph, operators, examples[feeds[turn]].feed) if turn else first.pop()
