@@ -49,7 +49,7 @@ def test_no_other_choice_is_both_cheaper_and_quieter(noise, extra, pairs, conver
 
 def approach(gloom):
     """Each float layer halves the noise, and measuring finds `gloom` dB less than the market."""
-    each = market([0.1 / 2**n for n in range(8)], [1] * 8)
+    each = market([0.1 / 2**n for n in range(8)], [5] * 8)
 
     def measure(formats):
         return 10 + 3 * len(floats(formats)) - 3 - gloom
@@ -63,6 +63,6 @@ def test_measuring_sets_the_markets_total_right(gloom, expected):
     assert floats(approach(gloom).to(18).formats) == expected
 
 
-@pytest.mark.parametrize(("most_cost", "expected"), [(90, 19), (83, 16), (81, 13)])
+@pytest.mark.parametrize(("most_cost", "expected"), [(130, 19), (95, 16), (85, 13)])
 def test_a_dear_aim_gives_way_to_what_is_enough(most_cost, expected):
     assert approach(0).to(18, enough=12, most_cost=most_cost).level == expected

@@ -17,7 +17,7 @@ from workbench.runtime.noise import with_fixed_noise
 from workbench.targets.base import Runner, Target
 
 #: It takes this share of the feeds, or as many as have this many products, within these bounds.
-_SHARE, _PRODUCTS = 1 / 8, 2e10
+_SHARE, _PRODUCTS = 1 / 8, 1.5e10
 _LEAST_FEEDS, _MOST_FEEDS = 2, 64
 _LEAST_PASSES = 4
 

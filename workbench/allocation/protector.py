@@ -28,9 +28,9 @@ _CLEARLY = 3.0
 _DEAR, _TRIFLING_NS = 1.1, 1e5
 #: The dB of room for probabilities, and what it may cost. Integers gain little up to the last.
 _ROOMS, _MOST_FOR_ROOM, _LITTLE_GAIN = (3.0, 6.0), 1.1, 4 / 3
-#: Adaptive rounding takes time now, so it must save this share of the cost. A weight then gets it
-#: if its noise is the second share of what the aim allows.
-_LEAST_SAVING, _LEAST_NOISE = 0.03, 0.01
+#: Adaptive rounding takes time now, so weights must hold this share of the noise, and it must save
+#: the second of the cost. A weight then gets it if its noise is the third of what the aim allows.
+_LEAST_WEIGHTS, _LEAST_SAVING, _LEAST_NOISE = 0.15, 0.03, 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,6 +116,8 @@ def _room(market: Market, allowed: float, measured: Accuracy) -> float:
 
 
 def _worth_rounding(surveyed: Survey, plain: Market, allowed: float) -> list[str]:
+    if surveyed.weights_share < _LEAST_WEIGHTS:
+        return []
     plan = surveyed.plan
     names = [
         name
