@@ -1,7 +1,6 @@
 """The choices of `protect_sensitive`: from the error budget, and confirmed in the runtime."""
 
 import math
-from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -11,7 +10,9 @@ from workbench.allocation.approach import Approach, Candidate, first_guess
 from workbench.allocation.check import Check
 from workbench.allocation.level import level
 from workbench.allocation.market import Formats, Market
+from workbench.allocation.reasons import explained, weights_alone
 from workbench.allocation.survey import Survey, for_tokens, survey
+from workbench.errors import WorkbenchError
 from workbench.graph.layer import Layer
 from workbench.measure.accuracy import Accuracy
 from workbench.measure.baseline import Conditions
@@ -47,21 +48,31 @@ class Protector:
         return self._advice((aim, enough), partial(self._advise, aim, enough))
 
     def _advise(self, aim: float, enough: float) -> Advice:
-        target, graph = targets.find(self.recipe.target), self._plain.plan.graph
-        check = Check(self.pipeline.statistics(graph), target, self.conditions)
-        measured = check.measure(self._plain, enough=aim + _CLEARLY)
-        before = level(measured)
-        found = f"{measured.samples} calibration samples come out at {before:.1f} dB"
-        if before >= aim:
+        plan, target = self._plain.plan, targets.find(self.recipe.target)
+        if any(pair.pinned for pairs in plan.quantizers.values() for pair in pairs):
+            return Advice("the model came with quantizers of its own, which are pinned")
+        check = Check(self.pipeline.statistics(plan.graph), target, self.conditions)
+        try:
+            measured = check.measure(self._plain, enough=aim + _CLEARLY)
+        except WorkbenchError as error:
+            return Advice(f"the outputs cannot be measured. {error}")
+        found = f"{measured.samples} calibration samples come out at {level(measured):.1f} dB"
+        if level(measured) >= aim:
             return Advice(f"{found}, which meets the aim of {aim:g}")
+        try:
+            advice = self._by_budget(check, measured, aim, enough)
+        except WorkbenchError as error:
+            advice = weights_alone(plan)._replace(summary=f"but there is no error budget. {error}")
+        return advice._replace(summary=f"{found}, {advice.summary}")
 
+    def _by_budget(self, check: Check, measured: Accuracy, aim: float, enough: float) -> Advice:
         surveyed = self._surveys((), partial(self._survey, check, measured))
         plain = surveyed.modelled()
-        start = Candidate(surveyed.formats, plain.noise(surveyed.formats), before)
+        start = Candidate(surveyed.formats, plain.noise(surveyed.formats), level(measured))
         outputs = len(measured.by_output)
         room = _room(plain, first_guess(start, aim, outputs), measured)
         rounded = _worth_rounding(surveyed, plain, first_guess(start, aim + room, outputs))
-        advice = partial(_explained, surveyed, plain, rounded, check.other_feeds)
+        advice = partial(explained, surveyed, plain, rounded, check.other_feeds)
 
         def measure(formats: Formats) -> float:
             recipe = self.recipe.enable(ProtectSensitive.name)
@@ -71,7 +82,7 @@ class Protector:
         most_cost = plain.cost(start.formats) * _DEAR + _TRIFLING_NS / surveyed.times.whole
         best = Approach(market, start, outputs, measure).to(aim + room, enough + room, most_cost)
         reached = f"at {best.level:.1f} dB" if math.isfinite(best.level) else "exact"
-        summary = f"{found}, and {reached} with these choices"
+        summary = f"and {reached} with these choices"
         if best.level < aim:
             summary += f"; {aim:g} dB would cost over a tenth of the speed"
         return advice(best.formats)._replace(summary=summary)
@@ -129,28 +140,3 @@ def _worth_rounding(surveyed: Survey, plain: Market, allowed: float) -> list[str
     markets = plain, surveyed.modelled(names)
     without, with_it = (market.cost(market.within(allowed)) for market in markets)
     return names if with_it < (1 - _LEAST_SAVING) * without else []
-
-
-def _explained(
-    surveyed: Survey,
-    market: Market,
-    rounded: Collection[str],
-    feeds: tuple[int, ...],
-    formats: Formats,
-) -> Advice:
-    before = surveyed.formats
-    noise = market.noise_by_node(before)
-    total = sum(noise.values()) or 1
-
-    def reason(node: str) -> str:
-        share = noise[node] / total
-        held = f"its quantizers held {share:.1%} of the error"
-        return held if share >= 0.005 else f"{held}, and save little time beside its neighbours"
-
-    changed = {node: (name, reason(node)) for node, name in surveyed.changes(formats).items()}
-    reasons = {
-        node: f"its weight held {surveyed.weights[node][before[node]] / total:.1%} of the error, "
-        "and adaptive rounding costs no speed"
-        for node in rounded
-    }
-    return Advice("", changed, reasons, feeds)

@@ -22,8 +22,6 @@ from workbench.recipe.edits import prepared_only
 
 #: In seconds.
 TIME_LIMIT = 300.0
-#: In dB: from the first on a model's error needs no explaining, and from the second no alarm.
-_HEALTHY, _USABLE = 30.0, 25.0
 
 
 class _OutOfTime(Cancelled):
@@ -52,7 +50,7 @@ def diagnose_stages(
                 with _until(deadline, done, len(steps)):
                     finding = weigh(experiment, suspect)
                 if suspect.cause == budget.CAUSE:
-                    finding = _as_last_word(finding, findings, sqnr)
+                    finding = _as_last_word(finding, findings)
                 if finding.weight >= LOW:
                     findings.append(finding)
                     yield table()
@@ -89,21 +87,20 @@ def _until(deadline: float, step: int, steps: int) -> Iterator[None]:
 def _unexplained(
     findings: Sequence[Finding], detectors: Sequence[Detector], experiment: Experiment
 ) -> Iterator[Suspect]:
-    """The budget speaks unless the model is healthy, or a named cause's fix gains much."""
+    """The budget speaks unless the model meets the aim, or a named cause's fix gains much."""
     sqnr = experiment.baseline.worst_sqnr
     gains = [each.gain for each in findings if each.suspect.kind != "speed" and each.gain > 0]
-    if sqnr >= _HEALTHY or max(gains, default=0) >= (HIGH if sqnr < DAMAGED else MEDIUM):
+    if experiment.meets_the_aim or max(gains, default=0) >= (HIGH if sqnr < DAMAGED else MEDIUM):
         return
     found = {each.suspect.cause for each in findings}
     causes = [cause for detect in detectors for cause in CAUSES_OF[detect]]
     yield from budget.largest_errors(experiment, [cause for cause in causes if cause not in found])
 
 
-def _as_last_word(finding: Finding, others: Sequence[Finding], sqnr: float) -> Finding:
-    """Richer formats always help. So they follow wrong data, and weigh little in a usable model."""
+def _as_last_word(finding: Finding, others: Sequence[Finding]) -> Finding:
+    """Richer formats always help, so they follow causes that their evidence alone makes sure."""
     prior = [f.weight for f in others if f.suspect.kind != "speed" and f.suspect.least_weight]
-    weight = min([finding.weight, *prior]) if sqnr < _USABLE else LOW
-    return replace(finding, weight=max(weight, LOW))
+    return replace(finding, weight=max(min([finding.weight, *prior]), LOW))
 
 
 def _unfinished(left: Sequence[Detector], seconds: float) -> Finding:

@@ -16,7 +16,9 @@ from workbench.measure.accuracy import Accuracy
 from workbench.measure.baseline import reference
 from workbench.measure.evaluator import Evaluator, Record
 from workbench.measure.latency import Timings
+from workbench.measure.outputs.figures import SQNR_LIMITS
 from workbench.memo import cached_property
+from workbench.passes.place.protect_sensitive import ProtectSensitive
 from workbench.plan.numbers import Numbers
 from workbench.plan.plan import Plan
 from workbench.plan.quantizer import IMPORTER
@@ -26,6 +28,8 @@ from workbench.targets.base import Runner
 
 _RACE_SECONDS = 0.6
 _GLANCE = 4
+#: With fewer calibration samples, ranges are guesses.
+TOO_FEW = 8
 
 
 class Experiment:
@@ -39,7 +43,8 @@ class Experiment:
             # Whatever mends a spike's harm to the other feeds clips the spike itself.
             odd = {spike.feed for spike in self.spikes}
             feeds = [feed for feed in range(len(result.baseline.samples)) if feed not in odd]
-        self.samples = result.baseline.affordable(feeds)
+        self._feeds = result.baseline.affordable(feeds)
+        self.samples = result.baseline.samples.subset(self._feeds)
         self.profile = Profile(result)
         self._accuracies: dict[Plan, Accuracy] = {}
         self._times: dict[tuple[Graph | Plan, ...], Timings] = {}
@@ -70,6 +75,17 @@ class Experiment:
         )
 
     @property
+    def meets_the_aim(self) -> bool:
+        """Whether it is good, and not measurably under the aim of `protect_sensitive`."""
+        sqnr, (_, high) = self.baseline.worst_sqnr, self.baseline.sqnr_interval
+        return sqnr >= SQNR_LIMITS[0] and max(sqnr, high) >= ProtectSensitive().min_sqnr
+
+    @property
+    def sound(self) -> bool:
+        """Whether it does so with pairs of our own, which spares the slow searches."""
+        return self.meets_the_aim and not self.imported and self.calibration.available
+
+    @property
     def calibration(self) -> Statistics:
         return self.result.snapshot.statistics
 
@@ -96,13 +112,19 @@ class Experiment:
     @cached_property
     def glance(self) -> Evaluator:
         """A few of the feeds, for a first look at a model that is slow to run."""
-        return self.evaluator.part(range(min(len(self.samples), _GLANCE)))
+        return self.evaluator.part(self._feeds[:_GLANCE])
 
     @cached_property
     def evaluation(self) -> Statistics:
         """What the float graph's tensors hold on the evaluation data."""
         providers = self.result.baseline.conditions.providers
         return Statistics(self.unrounded, CalibrationData(self.samples, providers, None, False))
+
+    @property
+    def seen(self) -> Statistics:
+        """Those statistics, or for a sound model those of calibration, which take no run."""
+        enough = self.sound and sum(self.calibration.samples.sizes) >= TOO_FEW
+        return self.calibration if enough else self.evaluation
 
     @property
     def timed(self) -> bool:
@@ -157,7 +179,7 @@ class Experiment:
 
     @cached_property
     def evaluator(self) -> Evaluator:
-        return self.result.baseline.evaluator_on(self.samples)
+        return self.result.baseline.evaluator.part(self._feeds)
 
     @cached_property
     def _against_own_graph(self) -> Evaluator:

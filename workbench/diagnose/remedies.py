@@ -17,6 +17,8 @@ class Remedy(NamedTuple):
     advice: str
     #: It gives up integer kernels, so it is only for a damaged model that nothing else mends.
     last_resort: bool = False
+    #: It only goes back to what the default recipe does.
+    usual: bool = False
 
 
 def enabling(advice: str, name: str, /, **options: object) -> Remedy:
@@ -33,7 +35,7 @@ def defaults(advice: str, *passes: str, **options: Iterable[str]) -> Remedy:
             recipe = recipe.enable(name, **{option.name: option.default for option in chosen})
         return recipe
 
-    return Remedy(change, advice)
+    return Remedy(change, advice, usual=True)
 
 
 def in_float(nodes: list[str], last_resort: bool = False) -> Remedy:

@@ -89,7 +89,7 @@ class QuantizedTensor:
     def spans(self) -> Array:
         """Each channel's usual range, which a rare spike does not widen."""
         lows, highs = np.sort(self.seen.lows, axis=0), np.sort(self.seen.highs, axis=0)[::-1]
-        rare = min(len(self.experiment.samples) // _RARE, len(lows) - 1)
+        rare = min(self.seen.feeds // _RARE, len(lows) - 1)
         low, high = lows[rare], highs[rare]
         spans = np.asarray(np.maximum(high, 0) - np.minimum(low, 0), np.float64)
         return np.where(spans > _DEAD * spans.max(), spans, 0)
@@ -168,11 +168,11 @@ def quantized_tensors(experiment: Experiment) -> dict[str, QuantizedTensor]:
     for edge in experiment.result.snapshot.edges:
         if edge.tensor in experiment.graph.activations and not plan.fixed_grid(edge.tensor):
             edges.setdefault(edge.tensor, edge)
-    experiment.evaluation.require(edges)
+    experiment.seen.require(edges)
     found: dict[str, QuantizedTensor] = {}
     for tensor, edge in edges.items():
         grids = [experiment.numbers.grid(edge, pair) for pair in plan.quantizers[edge]]
-        seen = _as_quantized(experiment, experiment.evaluation, edge)
+        seen = _as_quantized(experiment, experiment.seen, edge)
         if seen and not _is_bare_mask(seen) and all(grid.axis is None for grid in grids):
             # Of pairs that follow one another, a runtime keeps the narrowest range.
             finest = min(grids, key=lambda grid: float(grid.step))

@@ -112,7 +112,7 @@ class Baseline:
         opened = partial(self._float_runners, "reference", partial(reference, graph, providers))
         return Evaluator(samples, opened, self.conditions.state)
 
-    def affordable(self, feeds: Iterable[int] = ()) -> Samples:
+    def affordable(self, feeds: Iterable[int] = ()) -> list[int]:
         """Return as many of these feeds, or of all, as many measurements in a row can afford."""
         values = sum(array.size for array in self.samples[0].values())
         count = min(_INPUT_VALUES // max(values, 1), _WEIGHT_BYTES // max(self.graph.nbytes, 1))
@@ -120,7 +120,7 @@ class Baseline:
         order = list(feeds or range(len(self.samples)))
         if not self.conditions.state:  # a stream must stay in order
             order = np.random.default_rng(0).permutation(order).tolist()
-        return self.samples.subset(sorted(order[:count]))
+        return sorted(order[:count])
 
     def _examples(self) -> list[Example]:
         return self.evaluator.examples(_EXAMPLES)

@@ -9,11 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from workbench.errors import WorkbenchError
 from workbench.graph.graph import Array, Edge, Graph, Node, attributes
 from workbench.progress import check
 from workbench.runtime.operators import Operators
 from workbench.runtime.session import Session
 from workbench.runtime.stages import stage_of
+
+_MOST_BYTES = 2**32
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +52,7 @@ class Trace:
     def __init__(self, graph: Graph, operators: Operators, feed: Mapping[str, Array]) -> None:
         self.graph, self.operators = graph, operators
         self.calls: list[Call] = []
+        self._bytes = 0
         #: How many values each activation had, over all trips.
         self.sizes = Counter({tensor: np.size(array) for tensor, array in feed.items()})
         self._nodes = {path: [n for n in graph.nodes if n.scope == path] for path in graph.scopes}
@@ -84,6 +88,12 @@ class Trace:
     ) -> Sequence[Value]:
         check()
         outputs = [Value(array) for array in run([each.array for each in inputs])]
+        self._bytes += sum(getattr(each.array, "nbytes", 0) for each in outputs)
+        if self._bytes > _MOST_BYTES:
+            raise WorkbenchError(
+                f"An error budget holds one feed's activations, and these pass {_MOST_BYTES >> 30} "
+                "GiB. Give smaller feeds."
+            )
         self.calls.append(Call(node, edges, inputs, outputs, run))
         return outputs
 

@@ -21,8 +21,8 @@ from workbench.quantization import Quantization
 from workbench.recipe import Recipe
 from workbench.recipe.edits import all_in, reformatted
 
-#: What the other objective counts for, which settles ties.
-_TIES = 0.02
+#: What time and size count for. The other objective settles ties.
+_WEIGHTS = {"speed": (1, 0.2), "size": (0.02, 1)}
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Front:
     def market(self) -> Market:
         surveyed, graph = self._survey, self.result.plan.graph
         times, size = surveyed.times, max(graph.nbytes, 1)
-        for_time, for_size = (1, _TIES) if self.objective == "speed" else (_TIES, 1)
+        for_time, for_size = _WEIGHTS[self.objective]
 
         def cost(node: Node, name: FormatName) -> float:
             timed = self._shares.get("w8" if name == "float" else name)

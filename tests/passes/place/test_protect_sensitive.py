@@ -92,3 +92,11 @@ def test_lengths_that_a_model_chooses_do_not_pass_for_damage():
     )
     result = wb.quantize(proto, feeds(proto))
     assert list(result.formats.format) == ["w8a8"]
+
+
+def test_with_feeds_too_large_for_a_budget_the_weights_alone_are_quantized(monkeypatch):
+    monkeypatch.setattr("workbench.runtime.trace._MOST_BYTES", 1000)
+    result = wb.quantize(cancelling(), feeds(cancelling()))
+    assert set(result.formats.format) == {"w8"}
+    with pytest.raises(wb.WorkbenchError, match="Give smaller feeds"):
+        _ = result.error_budget

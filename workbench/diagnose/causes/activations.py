@@ -1,6 +1,6 @@
 """Five ways in which one step fails a tensor. Each tensor is put down to the first that fits."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -117,12 +117,20 @@ def ill_fitting_ranges(experiment: Experiment) -> Iterator[Suspect]:
         with np.errstate(all="ignore"):
             signs = {tensor: sign for tensor in left if (sign := cause.test(tensor))}
         left = [tensor for tensor in left if tensor not in signs]
-        if signs:
+        if signs and (spiked or _is_worth_measuring(experiment, cause, signs.values())):
             yield _suspect(experiment, cause, signs)
         elif cause.test is outliers and spiked and _was_protected(experiment):
             evidence = f"{spiked.strip()} protect_sensitive gave up speed to allow for it."
             advice = "Check that feed, and calibrate without it."
             yield Suspect("outliers", "data", [], evidence, advice=advice, least_weight=MEDIUM)
+
+
+def _is_worth_measuring(experiment: Experiment, cause: _Cause, signs: Iterable[Sign]) -> bool:
+    """Most models show some sign. In a sound one it is a cause only if a default has been left."""
+    recipe = experiment.result.recipe
+    left = any(remedy.usual and remedy.change(recipe) != recipe for remedy in cause.remedies)
+    hidden = cause.test is quantized_mask or any(sign.least_weight for sign in signs)
+    return not experiment.sound or left or hidden
 
 
 def _was_protected(experiment: Experiment) -> bool:

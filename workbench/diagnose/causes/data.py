@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from workbench.diagnose.experiment import Experiment
+from workbench.diagnose.experiment import TOO_FEW, Experiment
 from workbench.diagnose.remedies import from_scratch
 from workbench.diagnose.suspect import MEDIUM, Suspect, counted
 from workbench.diagnose.tensors import quantized_tensors
@@ -13,8 +13,8 @@ from workbench.measure.comparison import Comparison
 from workbench.quantization import Quantization
 from workbench.samples import Samples
 
-#: With fewer samples than the first, ranges are guesses; from the second on, more seldom help.
-_TOO_FEW, _ENOUGH = 8, 32
+#: From this many samples on, more seldom help.
+_ENOUGH = 32
 #: Inputs differ if their spreads are this many times apart, or their means this many spreads.
 _SCALED, _SHIFTED = 1.5, 0.5
 #: A tensor overruns its range if that adds this many times the noise of rounding.
@@ -34,7 +34,7 @@ def unfit_calibration(experiment: Experiment) -> Iterator[Suspect]:
     differences = list(_differences(calibration, experiment.samples)) if held_out else []
     every = quantized_tensors(experiment).values() if held_out and not experiment.pinned else ()
     overrun = sorted((f for f in every if f.overrun >= _OVERRUN), key=lambda f: -f.overrun)
-    if not (differences or overrun or count < _TOO_FEW):
+    if not (differences or overrun or count < TOO_FEW):
         return
 
     evidence = differences or [f"The ranges come from {counted(count, 'sample')}."]
@@ -56,7 +56,7 @@ def unfit_calibration(experiment: Experiment) -> Iterator[Suspect]:
         list(dict.fromkeys(tensor.node for tensor in overrun)),
         " ".join(evidence),
         advice=advice,
-        least_weight=MEDIUM if differences or count < _TOO_FEW else 0,
+        least_weight=MEDIUM if differences or count < TOO_FEW else 0,
         advised=_recalibrated(experiment) if held_out else None,
     )
 
@@ -99,7 +99,7 @@ def _recalibrated(experiment: Experiment) -> Comparison | None:
     if len(samples) < 2 or project.baseline.conditions.state:
         return None
     half = Experiment(experiment.result, range(0, len(samples), 2))
-    others = project.baseline.affordable(range(1, len(samples), 2))
+    others = samples.subset(project.baseline.affordable(range(1, len(samples), 2)))
     own = experiment.result.recipe
     # With its choices made anew, other data would seem better or worse than it is.
     recipe = (from_scratch(own) if experiment.pinned else own).disable("protect_sensitive")

@@ -24,7 +24,9 @@ def runtime_mismatch(experiment: Experiment) -> Iterator[Suspect]:
     result = experiment.result
     if not experiment.timed:
         return
-    traps, as_written = _traps(experiment), literal(result.snapshot.lowered.graph)
+    if not (traps := _traps(experiment)) and experiment.sound:
+        return
+    as_written = literal(result.snapshot.lowered.graph)
     meant, got = (
         experiment.measure(run, experiment.glance) for run in (as_written, result.runner())
     )

@@ -47,7 +47,7 @@ def _joined(tensor: QuantizedTensor) -> Sign | None:
 def _span(tensor: QuantizedTensor, part: str) -> float:
     if part in tensor.others:
         return tensor.others[part].seen.span
-    summary = tensor.experiment.evaluation.get(part)
+    summary = tensor.experiment.seen.get(part)
     return summary.span if summary else 0.0
 
 

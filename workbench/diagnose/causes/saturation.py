@@ -26,13 +26,13 @@ _REMEDIES = (
 
 
 def saturation(experiment: Experiment) -> Iterator[Suspect]:
-    if not experiment.timed or not (pairs := _risks(experiment, experiment.result)):
+    if not experiment.timed or (experiment.sound and _is_guarded(experiment)):
         return
-    weights = sum(
-        experiment.graph.constants[experiment.graph.by_name[n].inputs[1]].size for n in pairs
-    )
-    guarded = all(experiment.plan.adjustment(experiment.graph.by_name[n]).min_step for n in pairs)
-    if guarded and sum(each.count for each in pairs.values()) < _RARE * weights:
+    if not (pairs := _risks(experiment, experiment.result)):
+        return
+    weights = (experiment.graph.by_name[name].inputs[1] for name in pairs)
+    rare = _RARE * sum(experiment.graph.constants[weight].size for weight in weights)
+    if _is_guarded(experiment) and sum(each.count for each in pairs.values()) < rare:
         return
     emulate = cache(partial(emulated, experiment))
     plain, saturated = experiment.as_written.worst_sqnr, emulate(experiment.result).worst_sqnr
@@ -59,6 +59,10 @@ def saturation(experiment: Experiment) -> Iterator[Suspect]:
         alone=saturated - 10 * float(np.log10(1 - 10 ** ((saturated - plain) / 10))),
         emulate=None if cpu_saturates() else emulate,
     )
+
+
+def _is_guarded(experiment: Experiment) -> bool:
+    return experiment.result.recipe.is_enabled("saturation_guard") and not experiment.pinned
 
 
 def emulated(experiment: Experiment, result: Quantization) -> Accuracy:

@@ -78,7 +78,7 @@ class BackwardPass:
                         self._add_constants(sources, Backward(call, index, given, operators))
                 elif call.node.op not in FLAT and (sources or value in exposed):
                     step = Backward(call, index, given, operators)
-                    g = None if astray else gradient(step) if np.size(value.array) else step.x
+                    g = None if astray else gradient(step)
                     if g is None:
                         lost.add(value)
                         self._unreached.update(sources)

@@ -66,8 +66,6 @@ class ProtectSensitive(Pass):
             for node in plan.graph.nodes
             if plan.is_quantized(node) and node.name not in plan.asked
         }
-        if any(pair.pinned for pairs in plan.quantizers.values() for pair in pairs):
-            return plan.decline("", "the model came with quantizers of its own, which are pinned")
         if not self.adviser or not any(map(plan.format_of, free.values())):
             return plan.decline("", "no layer is left for it to choose for")
         advice = self.adviser(self.min_sqnr, self.enough)

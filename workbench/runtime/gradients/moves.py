@@ -20,7 +20,7 @@ _COUNTABLE, _LONGEST = 2**24, 4096
 
 def _copied(step: Backward) -> Array | None:
     """Run the operator on the numbers of the places, to see where each result came from."""
-    if step.x.size >= _COUNTABLE or step.x.dtype != np.float32:
+    if step.x.size >= _COUNTABLE:
         return None
     operands = step.call.operands
     for index, operand in enumerate(operands):

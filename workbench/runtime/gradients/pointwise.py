@@ -40,7 +40,8 @@ def _quotient(step: Backward) -> Array:
 RULES: dict[str, Rule] = {
     **dict.fromkeys(_CURVES, partial(_difference, relative=False)),
     **dict.fromkeys(_SCALE_FREE, partial(_difference, relative=True)),
-    **dict.fromkeys(("Add", "Cast", "CastLike", "Sum"), lambda step: step.summed(step.g)),
+    **dict.fromkeys(("Add", "Sum"), lambda step: step.summed(step.g)),
+    "Cast": lambda step: step.g if step.y.dtype == np.float32 else None,
     "Div": _quotient,
     "Mul": lambda step: step.summed(step.g * step.operand(1 - step.index)),
     "Relu": lambda step: step.g * (step.y > 0),

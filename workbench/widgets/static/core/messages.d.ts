@@ -91,7 +91,7 @@ export interface Commands {
   undo: NoArgs;
   redo: NoArgs;
   pin: { setting: number };
-  tune: { max_drop?: number; min_sqnr?: number; time_limit: number };
+  tune: { max_drop?: number; min_sqnr?: number; objective: string; time_limit: number };
   stop_tuning: NoArgs;
 }
 

@@ -68,7 +68,7 @@ export function findingsTab({ kernel, topic, ui }) {
   const draw = (rows) =>
     rows.length
       ? [rows.map(card), !findings.final.value && waiting("Looking for more…")]
-      : empty("No finding: none of the known causes of lost accuracy or speed shows here.");
+      : empty("No finding: no known cause shows, and the error is small. Layers has its budget.");
   return answer(
     findings,
     "Looking for causes, and measuring a fix for each…",

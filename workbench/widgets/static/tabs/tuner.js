@@ -28,6 +28,11 @@ export function tuner({ kernel }, trials) {
   const [points, drop] = [field("Largest drop", 1), field("Largest drop", 0.01)];
   const decibels = field("Least SQNR", 30);
   const seconds = field("Time limit", 120);
+  const objective = h(
+    "select",
+    { "aria-label": "Objective", disabled: () => running.value },
+    ["speed", "size"].map((name) => h("option", name)),
+  );
   // The budget is asked for in the unit of the chart above.
   const budgets = {
     points: {
@@ -48,11 +53,16 @@ export function tuner({ kernel }, trials) {
   const onsubmit = (event) => {
     event.preventDefault();
     kernel.notice.value = null;
-    kernel.do("tune", { ...budget.value?.value(), time_limit: seconds.valueAsNumber });
+    kernel.do("tune", {
+      ...budget.value?.value(),
+      objective: objective.value,
+      time_limit: seconds.valueAsNumber,
+    });
   };
   return live(h("form.tuner", { onsubmit, hidden: () => !budget.value }), () => [
     h("b", "Tune"),
-    "for speed, ",
+    "for",
+    objective,
     budget.value?.words,
     " in",
     seconds,

@@ -1,0 +1,42 @@
+"""Putting a choice of formats into words, as advice for `protect_sensitive`."""
+
+from collections.abc import Collection
+
+from workbench.allocation.market import Formats, Market
+from workbench.allocation.survey import Survey
+from workbench.formats.names import FormatName
+from workbench.passes.place.protect_sensitive import Advice
+from workbench.plan.plan import Plan
+
+
+def explained(
+    surveyed: Survey,
+    market: Market,
+    rounded: Collection[str],
+    feeds: tuple[int, ...],
+    formats: Formats,
+) -> Advice:
+    """Give each change its reason: the share of the error that it removes."""
+    before = surveyed.formats
+    noise = market.noise_by_node(before)
+    total = sum(noise.values()) or 1
+
+    def reason(node: str) -> str:
+        share = noise[node] / total
+        held = f"its quantizers held {share:.1%} of the error"
+        return held if share >= 0.005 else f"{held}, and save little time beside its neighbours"
+
+    changed = {node: (name, reason(node)) for node, name in surveyed.changes(formats).items()}
+    reasons = {
+        node: f"its weight held {surveyed.weights[node][before[node]] / total:.1%} of the error, "
+        "and adaptive rounding costs no speed"
+        for node in rounded
+    }
+    return Advice("", changed, reasons, feeds)
+
+
+def weights_alone(plan: Plan) -> Advice:
+    """Take the pairs from every layer."""
+    name: FormatName = "w8" if "w8" in plan.table.formats else "float"
+    layers = (node for node in plan.graph.nodes if plan.format_of(node) == "w8a8")
+    return Advice(formats={node.name: (name, "any layer may hold the error") for node in layers})
