@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from workbench.measure.accuracy import Accuracy, OutputAccuracy
 from workbench.measure.outputs.figures import as_noise
+from workbench.measure.outputs.sound import PAUSE_NOISE
 
 
 def level(accuracy: Accuracy) -> float:
@@ -24,3 +25,5 @@ def _levels(measured: OutputAccuracy) -> Iterator[float]:
         yield measured.sqnr.value
     if measured.narrow_sqnr is not None:
         yield measured.narrow_sqnr
+    if measured.pause_power > 1:
+        yield -10 * math.log10(PAUSE_NOISE * (measured.pause_power - 1))

@@ -48,6 +48,8 @@ class OutputAccuracy:
     #: The share of samples whose length changed, and by how much on average.
     resized: float = 0.0
     length_change: float = 0.0
+    #: For a sound, how many times the power of the float model's its pauses have.
+    pause_power: float = 0.0
 
     def __str__(self) -> str:
         return written(self.figure, self.estimate)

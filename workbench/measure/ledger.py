@@ -203,6 +203,7 @@ class _Totals:
             narrow,
             self.value(output, RATIO, tallies.RESIZED),
             self.value(output, RATIO, tallies.LENGTH),
+            self.value(output, RATIO, tallies.PAUSES),
         )
 
     def _huge(self, output: Output) -> Array:

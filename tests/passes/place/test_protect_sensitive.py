@@ -3,7 +3,7 @@ import pytest
 
 import workbench as wb
 from tests.diagnose.planting import cancelling, convnet
-from tests.models import declined, feeds, kernels, model, sqnr
+from tests.models import declined, feeds, kernels, model, run, sqnr
 from workbench.runtime.session import Session
 
 OFF = wb.Recipe().disable("protect_sensitive")
@@ -100,3 +100,23 @@ def test_with_feeds_too_large_for_a_budget_the_weights_alone_are_quantized(monke
     assert set(result.formats.format) == {"w8"}
     with pytest.raises(wb.WorkbenchError, match="Give smaller feeds"):
         _ = result.error_budget
+
+
+def test_the_pauses_of_a_sound_stay_quiet():
+    """A background that is far under a step is rounded up to one, which SQNR hardly sees."""
+    proto = model(
+        "(float[1, 8, 16384] x) => (float[1, 1, 16384] y) { h = Conv(x, a, b)  y = Conv(h, w, c) }",
+        a=np.eye(8)[:, :, None],
+        b=np.linspace(-0.1, 0.1, 8),
+        w=np.full((1, 8, 1), 0.03) * np.linspace(1, 2, 8)[:, None],
+        c=[-0.03 * np.linspace(1, 2, 8) @ np.linspace(-0.1, 0.1, 8)],
+    )
+    loudness = np.repeat(np.float32([1, 0.003]), [15360, 1024])
+    data = [{"x": feed["x"] * loudness} for feed in feeds(proto, 4)]
+
+    def rise(recipe):
+        result = wb.quantize(proto, data, recipe, outputs={"y": "sound"})
+        ours, theirs = (run(each, data[:1])[-1024:] for each in (result.model, proto))
+        return abs(10 * np.log10(np.sum(ours**2) / np.sum(theirs**2)))
+
+    assert rise(wb.Recipe()) < 1 < 3 < rise(OFF)

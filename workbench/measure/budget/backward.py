@@ -34,7 +34,11 @@ class BackwardPass:
     """`weights` say how much an error counts in each value of the outputs."""
 
     def __init__(
-        self, trace: Trace, sources: Sequence[Source], weights: dict[Value, Weights], seed: int
+        self,
+        trace: Trace,
+        sources: Sequence[Source],
+        weights: list[tuple[Value, Weights]],
+        seed: int,
     ) -> None:
         self._trace, self._sources, self._weights = trace, sources, weights
         self._random = np.random.default_rng(seed)
@@ -59,10 +63,10 @@ class BackwardPass:
 
     def _backward(self) -> None:
         exposed, lost, operators = self._exposed(), set[Value](), self._trace.operators
-        gradients = {
-            value: weights.transposed(self._random.choice(_SIGNS, weights.shape))
-            for value, weights in self._weights.items()
-        }
+        gradients = dict[Value, Array]()
+        for value, weights in self._weights:
+            probe = weights.transposed(self._random.choice(_SIGNS, weights.shape))
+            gradients[value] = gradients.get(value, 0) + probe
         for call in reversed(self._trace.calls):
             check()
             given = [gradients.pop(value, None) for value in call.outputs]
@@ -138,7 +142,7 @@ class BackwardPass:
             codes = is_quantized(call.node.op)
             pairs = zip(call.outputs, results, strict=True)
             changed |= {value: array for value, array in pairs if codes or _is_float(array)}
-        moved = (w.weigh(changed[v] - v.array) for v, w in self._weights.items() if v in changed)
+        moved = (w.weigh(changed[v] - v.array) for v, w in self._weights if v in changed)
         return sum(float(np.square(each, dtype=np.float64).sum()) for each in moved)
 
 

@@ -71,7 +71,7 @@ def price(
     def one(turn: int) -> tuple[Array, Counter[str]]:
         trace = Trace(graph, operators, examples[feeds[turn]].feed) if turn else first.pop()
         with np.errstate(all="ignore"):
-            noise = BackwardPass(trace, sources, dict(weighing(trace)), turn).noise()
+            noise = BackwardPass(trace, sources, list(weighing(trace)), turn).noise()
         return np.nan_to_num(noise, nan=_RUINOUS).clip(max=_RUINOUS) / chances[turn], trace.sizes
 
     priced = side_by_side(one, range(passes), check)

@@ -2,7 +2,7 @@
 
 | Where | An error counts |
 | --- | --- |
-| a sound | by how it changes the log spectrum: in full in a pause, and not as a shift of phase |
+| a sound | by how it changes the log spectrum, which a shift of phase does not, and its pauses |
 | scores beside boxes | against the size of its own kind of values |
 | a decision, such as an ArgMax | in the scores that it was made from |
 | any other | against the whole output over all the feeds, as in an SQNR. A mask is no signal |
@@ -18,7 +18,7 @@ from workbench.measure.outputs.figures import SPECTRAL, as_noise
 from workbench.measure.outputs.kinds import Example
 from workbench.measure.outputs.masks import masked
 from workbench.measure.outputs.output import Output
-from workbench.measure.outputs.sound import LogSpectrum
+from workbench.measure.outputs.sound import PAUSE_NOISE, LogSpectrum, pauses
 from workbench.runtime.trace import Trace, Value
 
 
@@ -70,8 +70,11 @@ class Weighing:
                 scores = trace.values[_scores_of(trace.graph, output.name)]
                 if scores.array is not None:
                     yield scores, _EachValue.against(scores.array, _squares(scores.array).sum())
-            elif output.kind == "sound":
+            elif output.kind == "sound" and value.array.size:
                 yield value, LogSpectrum(value.array, as_noise(SPECTRAL, 1))
+                quiet, power = pauses(value.array)
+                energy = quiet * (power * quiet.sum() / PAUSE_NOISE)
+                yield value, _EachValue.against(value.array, energy)
             else:
                 energy = whole + (narrow - whole) * _narrow(output, value.array)
                 yield value, _EachValue.against(value.array, energy)

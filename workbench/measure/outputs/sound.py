@@ -11,6 +11,10 @@ _STARTS = np.geomspace(16, _WINDOW // 2 + 16, _BANDS, endpoint=False).astype(int
 _MOST_FRAMES = 2000
 #: Nothing is heard this many dB below the loudest band.
 _DEPTH = 60
+#: A sound's pauses are this share of its frames of this length.
+_PAUSES, _PAUSE_FRAME = 0.05, 512
+#: Noise that is as loud as the pauses counts as this much noise over signal.
+PAUSE_NOISE = 0.02
 
 
 def aligned_spectra(wanted: Array, got: Array) -> tuple[Array, Array]:
@@ -25,6 +29,15 @@ def aligned_spectra(wanted: Array, got: Array) -> tuple[Array, Array]:
 def spectral_distances(ours: Array, theirs: Array) -> Array:
     """Return each frame's log-spectral distance: the RMS of the bands' differences, in dB."""
     return np.asarray(np.sqrt(np.mean((10 * np.log10(theirs / ours)) ** 2, axis=1)))
+
+
+def pauses(wave: Array) -> tuple[Array, float]:
+    """Return which values lie in the quietest frames, and their mean power."""
+    frames = np.arange(wave.size) // _PAUSE_FRAME
+    power = np.bincount(frames, np.square(wave.ravel(), dtype=np.float64)) / np.bincount(frames)
+    quiet = power <= np.quantile(power, _PAUSES)
+    floor = max(power.max(), 1e-12) * 10 ** (-_DEPTH / 10)
+    return quiet[frames].reshape(wave.shape), float(power[quiet].mean() + floor)
 
 
 class LogSpectrum:

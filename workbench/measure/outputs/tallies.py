@@ -11,15 +11,15 @@ from workbench.measure.outputs import figures
 from workbench.measure.outputs.masks import without_masks
 from workbench.measure.outputs.output import Output
 from workbench.measure.outputs.rows import matched_rows
-from workbench.measure.outputs.sound import aligned_spectra, spectral_distances
+from workbench.measure.outputs.sound import aligned_spectra, pauses, spectral_distances
 from workbench.samples import Feed
 
 #: What is counted, with a numerator and a denominator for each sample, and perhaps for each class.
 Tally = tuple[str, Any, Any]
 
-#: Besides the figures: the noise where it matters most, and how the output's length changed.
+#: Besides the figures: the noise where it matters most, and how its length and its pauses changed.
 ENERGY, REAL, VARYING, NARROW, SPECTRUM = "energy", "real", "varying", "narrow", "spectrum"
-RESIZED, LENGTH = "resized", "length"
+RESIZED, LENGTH, PAUSES = "resized", "length", "pauses"
 FLOAT_PERPLEXITY = "float perplexity"
 
 
@@ -113,6 +113,9 @@ def _of_sounds(wanted: Array, got: Array) -> Iterator[Tally]:
     yield figures.SPECTRAL.name, list(map(np.sum, distances)), list(map(len, distances))
     noise = [np.square(np.sqrt(a) - np.sqrt(b)).sum() for a, b in spectra]
     yield SPECTRUM, noise, [a.sum() for a, _ in spectra]
+    if wanted.size and got.size:
+        quiet = [pauses(b)[1] / pauses(a)[1] for a, b in zip(wanted, got, strict=False)]
+        yield PAUSES, quiet, np.ones(len(quiet))
 
 
 def _of_tokens(
