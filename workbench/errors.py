@@ -28,3 +28,8 @@ def listed(names: Iterable[str], limit: int = 5) -> str:
     names = list(names)
     rest = f" and {len(names) - limit} more" if len(names) > limit else ""
     return ", ".join(names[:limit]) + rest
+
+
+def check_time_limit(time_limit: object) -> None:
+    if not isinstance(time_limit, int | float) or not time_limit > 0:
+        raise WorkbenchError(f"Expected a time limit of more than 0 seconds, not {time_limit!r}.")

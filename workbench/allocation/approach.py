@@ -45,11 +45,7 @@ class Approach:
         noisy, best = self._climb(self._start, aim, most_cost if enough < aim else math.inf)
         if best.level >= aim:
             return self._cheapen(noisy, best, aim)
-        return (
-            best
-            if best.level >= enough or best.formats == self._market.exact
-            else self._cheapen(*self._climb(best, enough), enough)
-        )
+        return best if best.level >= enough else self._cheapen(*self._climb(best, enough), enough)
 
     def up_to(self, aim: float) -> Candidate:
         """Return the first formats that meet the aim, which takes the fewest measurements."""

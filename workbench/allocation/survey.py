@@ -10,9 +10,10 @@ from workbench.formats.names import FormatName
 from workbench.graph.graph import Edge, Graph, Node
 from workbench.graph.patterns import source as maker_of
 from workbench.measure.accuracy import Accuracy
-from workbench.measure.budget.pricing import price
+from workbench.measure.budget.pricing import PASSES, price
 from workbench.measure.budget.sources import Source, sources_of
 from workbench.measure.evaluator import Evaluator
+from workbench.memo import cached_property
 from workbench.plan.form import FOLDED
 from workbench.plan.numbers import Numbers
 from workbench.plan.plan import Plan
@@ -41,12 +42,12 @@ class Survey:
     #: The part of all those that is clipping, if that was asked for.
     clipping: float
 
-    @property
+    @cached_property
     def formats(self) -> Formats:
         """Those of the plan."""
         return {name: _format(self.plan, self.plan.graph.by_name[name]) for name in self.weights}
 
-    @property
+    @cached_property
     def noise(self) -> float:
         """That of the plan."""
         return self.modelled().noise(self.formats)
@@ -57,8 +58,7 @@ class Survey:
         return held / (self.noise or 1)
 
     def changes(self, formats: Formats) -> dict[str, FormatName]:
-        own = self.formats
-        return {node: name for node, name in formats.items() if name != own[node]}
+        return {node: name for node, name in formats.items() if name != self.formats[node]}
 
     def modelled(self, rounded: Collection[str] = ()) -> Market:
         """Return the market at costs that no clock decides."""
@@ -115,7 +115,7 @@ def survey(
     evaluator: Evaluator,
     measured: Accuracy,
     clipping: bool = False,
-    passes: int = 16,
+    passes: int = PASSES,
 ) -> Survey:
     """Price a plan, and the formats without pairs that its layers have in other plans."""
     plan = numbers.plan

@@ -13,7 +13,7 @@ from workbench.diagnose.experiment import Experiment
 from workbench.diagnose.findings import ranked_table
 from workbench.diagnose.suspect import HIGH, LOW, MEDIUM, Suspect
 from workbench.diagnose.weighing import DAMAGED, Finding, weigh
-from workbench.errors import WorkbenchError, listed
+from workbench.errors import check_time_limit, listed
 from workbench.progress import Cancelled, relaying, report
 from workbench.project import Project
 from workbench.quantization import Quantization
@@ -36,8 +36,7 @@ def diagnose_stages(
     `fix` is the result's recipe with one change, and `gain` what that was measured to give: dB of
     the worst output or, for a cause of the `kind` speed, a ratio of speeds.
     """
-    if not isinstance(time_limit, int | float) or not time_limit > 0:
-        raise WorkbenchError(f"Expected a time limit of more than 0 seconds, not {time_limit!r}.")
+    check_time_limit(time_limit)
     deadline, experiment = time.monotonic() + time_limit, Experiment(result)
     sqnr, findings = experiment.baseline.worst_sqnr, list[Finding]()
     table = partial(ranked_table, findings, damaged=sqnr < DAMAGED)
@@ -60,9 +59,9 @@ def diagnose_stages(
     yield table()
 
 
-def diagnose_pairs(result: Quantization, time_limit: float = TIME_LIMIT) -> pd.DataFrame:
+def diagnose_pairs(result: Quantization) -> pd.DataFrame:
     """Return what ails the pairs of a file, whose own calibration data is not known."""
-    *_, findings = diagnose_stages(result, OF_PAIRS, time_limit)
+    *_, findings = diagnose_stages(result, OF_PAIRS)
     return findings
 
 

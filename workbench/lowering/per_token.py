@@ -53,7 +53,7 @@ class PerToken(Expansion):
             emitter.add("Add", scaled, *bias, name=f"{node.name}/Add", output=result)
 
 
-def token_peaks(grid: Grid, values: Array) -> Array:
+def token_peaks(values: Array) -> Array:
     """Return what each row is divided by, as the lowered nodes find it."""
     return np.asarray(np.abs(values).max(-1, keepdims=True, initial=LEAST_PEAK))
 

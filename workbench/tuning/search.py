@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from typing import get_args
 
 from workbench import targets
-from workbench.errors import WorkbenchError, unknown
+from workbench.errors import WorkbenchError, check_time_limit, unknown
 from workbench.measure.accuracy import LEAST_SAMPLES, Accuracy
 from workbench.measure.gates import Gates, no_drop_in
 from workbench.measure.outputs.figures import AGREEMENT, TOP_1, TOP_5
@@ -95,8 +95,7 @@ def tune(
 def _starting_point(project: Project, recipe: Recipe, budget: Gates, time_limit: float) -> Recipe:
     if not budget:
         raise WorkbenchError("Give tune a budget: max_drop, such as 0.01, or min_sqnr, in dB.")
-    if not isinstance(time_limit, int | float) or not time_limit > 0:
-        raise WorkbenchError(f"Expected a time limit of more than 0 seconds, not {time_limit!r}.")
+    check_time_limit(time_limit)
     if targets.find(recipe.target).simulated:
         raise WorkbenchError(f"tune needs to time models, and {recipe.target} is only simulated.")
     if project.calibration is None:

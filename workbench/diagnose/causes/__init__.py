@@ -33,4 +33,8 @@ CAUSES_OF: dict[Detector, tuple[str, ...]] = {
 }
 DETECTORS = tuple(CAUSES_OF)
 #: Those that look at the pairs of a file, and need to know nothing of how it was calibrated.
-OF_PAIRS = DETECTORS[1:-2]
+OF_PAIRS = tuple(
+    each
+    for each in DETECTORS
+    if each not in (foreign.foreign_layers, data.unfit_calibration, branches.branch_not_taken)
+)

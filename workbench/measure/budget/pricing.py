@@ -19,7 +19,7 @@ from workbench.runtime.operators import Operators
 from workbench.runtime.session import cores, side_by_side
 from workbench.runtime.trace import Trace
 
-_PASSES = 16
+PASSES = 16
 #: No error costs more than this many times the signal.
 _RUINOUS = 1e6
 _GOLDEN = (5**0.5 - 1) / 2
@@ -45,7 +45,7 @@ def price(
     measured: Accuracy,
     values: int,
     least: int = 2,
-    most: int = _PASSES,
+    most: int = PASSES,
 ) -> Prices:
     """Price errors in a float graph, on feeds that hold about this many values in all.
 
@@ -65,7 +65,7 @@ def price(
     operators.threads = cores()
     first = [Trace(graph, operators, examples[feeds[0]].feed)]
     affordable = values // (first[0].sizes.total() + graph.nbytes // 8 + 1)
-    passes = int(np.clip(affordable, least, min(most, _PASSES)))
+    passes = int(np.clip(affordable, least, min(most, PASSES)))
     operators.threads = max(cores() // passes, 1)
 
     def one(turn: int) -> tuple[Array, Counter[str]]:
@@ -89,6 +89,6 @@ def _draws(measured: Accuracy) -> tuple[list[int], Array]:
     noise = noise.sort_values(ascending=False, kind="stable")
     harm = noise.to_numpy().clip(1e-30, _RUINOUS)
     chances = 0.25 + 0.75 * harm / harm.mean()
-    places = (0.25 + _GOLDEN * np.arange(_PASSES)) % 1 * chances.sum()
+    places = (0.25 + _GOLDEN * np.arange(PASSES)) % 1 * chances.sum()
     drawn = np.searchsorted(np.cumsum(chances), places)
     return noise.index[drawn].tolist(), chances[drawn]

@@ -85,7 +85,7 @@ def _rounded(grids: Sequence[Grid], factor: Array, values: Array) -> Array:
 
 
 def _by_token(grid: Grid, factor: Array, values: Array) -> Array:
-    return grid.rounded(values, factor * token_peaks(grid, values / factor))
+    return grid.rounded(values, factor * token_peaks(values / factor))
 
 
 def _clipped(grids: Sequence[Grid], factor: Array, values: Array) -> Array | None:

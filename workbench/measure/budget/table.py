@@ -19,14 +19,14 @@ _RESAMPLES, _FEW = 400, 8
 
 
 def budget_table(
-    numbers: Numbers, graph: Graph, evaluator: Evaluator, measured: Accuracy, values: int = VALUES
+    numbers: Numbers, graph: Graph, evaluator: Evaluator, measured: Accuracy
 ) -> pd.DataFrame:
     """Return each quantizer's share of the noise, largest first. `graph` has the true weights."""
     plan, sources = numbers.plan, sources_of(numbers)
     if not sources:
         return pd.DataFrame(columns=COLUMNS).astype(dict.fromkeys(COLUMNS[3:], float))
     clipped = filter(None, (source.clipping for source in sources))
-    prices = price(graph, [*sources, *clipped], evaluator, measured, values)
+    prices = price(graph, [*sources, *clipped], evaluator, measured, VALUES)
     shares, low, high = resampled_shares(np.array([prices.by_pass[each] for each in sources]))
     columns = (
         [node_of(plan, source) for source in sources],

@@ -36,8 +36,7 @@ def pauses(wave: Array) -> tuple[Array, float]:
     frames = np.arange(wave.size) // _PAUSE_FRAME
     power = np.bincount(frames, np.square(wave.ravel(), dtype=np.float64)) / np.bincount(frames)
     quiet = power <= np.quantile(power, _PAUSES)
-    floor = max(power.max(), 1e-12) * 10 ** (-_DEPTH / 10)
-    return quiet[frames].reshape(wave.shape), float(power[quiet].mean() + floor)
+    return quiet[frames].reshape(wave.shape), float(power[quiet].mean() + _floor(power))
 
 
 class LogSpectrum:

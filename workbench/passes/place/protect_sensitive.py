@@ -74,13 +74,8 @@ class ProtectSensitive(Pass):
         )
         if chosen := {free[name]: each for name, each in advice.formats.items() if name in free}:
             _reformat(plan, statistics, chosen)
-        nodes = (node for name, node in free.items() if name in advice.rounded)
-        layers = [each for n in nodes if plan.is_quantized(n) and (each := Layer.of(plan.graph, n))]
-        rounding = Adaptive(statistics.of_feeds(advice.feeds))
-        rounding.statistics.second_moments([each for layer in layers for each in layer.sharers])
-        for node in (layer.node for layer in layers):
-            plan.adjust(node, rounding=rounding)
-            plan.note(node, "rounded", advice.rounded[node.name])
+        if rounded := [node for name, node in free.items() if name in advice.rounded]:
+            _round(plan, Adaptive(statistics.of_feeds(advice.feeds)), rounded, advice)
         return None
 
 
@@ -95,3 +90,11 @@ def _reformat(
                 reformat(plan, statistics, node, name, 0, reason)
     for node in orphans(plan):
         plan.release(node, "no layer near it has pairs")
+
+
+def _round(plan: Draft, rounding: Adaptive, nodes: list[Node], advice: Advice) -> None:
+    layers = [each for n in nodes if plan.is_quantized(n) and (each := Layer.of(plan.graph, n))]
+    rounding.statistics.second_moments([each for layer in layers for each in layer.sharers])
+    for node in (layer.node for layer in layers):
+        plan.adjust(node, rounding=rounding)
+        plan.note(node, "rounded", advice.rounded[node.name])
