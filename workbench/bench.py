@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,7 +17,7 @@ from workbench.errors import WorkbenchError, listed
 from workbench.files import StrPath, located
 from workbench.graph.graph import Graph
 from workbench.io.load import Libraries, Model, ModelFile, load
-from workbench.measure.baseline import Baseline, Conditions, Metric, inputs_of
+from workbench.measure.baseline import Baseline, Conditions, Metric
 from workbench.measure.gates import Gates
 from workbench.measure.original import Checkpoint, Original
 from workbench.measure.verdict import Flaw
@@ -27,8 +26,9 @@ from workbench.pipeline import PassRecord, Pipeline
 from workbench.project import Objective, Project
 from workbench.recipe import Recipe
 from workbench.result import Result
+from workbench.runtime.rollout import Rollout
 from workbench.runtime.session import Provider, check_providers
-from workbench.samples import Samples, load_samples, mismatches
+from workbench.samples import Samples, mismatches
 from workbench.tuning.ablation import ablation_table
 from workbench.tuning.search import tune
 from workbench.tuning.sensitivity import sensitivity
@@ -48,7 +48,7 @@ class Workbench:
     """A model with its data. As the value of a notebook cell, it is the live view.
 
     Args:
-        model: The path of an ONNX file or a Paddle folder, or a `ModelProto`. It is never changed.
+        model: The path of an ONNX file or of a Paddle or Optimum folder, or a `ModelProto`.
         calibration: Samples to choose ranges from; without them, only formats that need none.
         evaluation: Samples to measure on. Without them, the calibration samples are used.
         labels: A label for each evaluation sample, which makes the metric top-1.
@@ -60,7 +60,7 @@ class Workbench:
         reference: The float original of a quantized model.
         threads: How many threads models are timed on.
         latency_feed: The feed that they are timed on; by default the first, or a spread of them.
-        state: `{output: input}` for a streaming model, which is then evaluated on its own state.
+        state: `{output: input}` for a streaming model, which then runs on its own state.
         providers: ONNX Runtime's execution providers, for calibration and float evaluation.
         cache: A folder in which statistics outlive the kernel.
         custom_ops: The path of a library of custom operators for ONNX Runtime, or several.
@@ -93,26 +93,22 @@ class Workbench:
         file = load(model, custom_ops)
         twin = None if reference is None else load(reference, custom_ops)
         graph = file.normalized
-        conditions = Conditions(
-            metric, higher_is_better, outputs or {}, state or {}, providers, threads
-        )
+        rollout = Rollout.of(file, state or {}, providers)
+        conditions = Conditions(metric, higher_is_better, outputs or {}, rollout, threads)
         conditions.check(graph)
         if twin:
             check_interface(twin, file, "The reference", "the model")
 
-        given = any(each is not None for each in (calibration, evaluation, latency_feed))
-        inputs = inputs_of(graph) if given else []
+        exact = twin.normalized if twin and (rollout.state or rollout.decoder) else graph
         self.calibration: Samples | None = None
         self.evaluation: Samples | None = None
         if calibration is not None:
             theirs = labels if evaluation is None else None
-            self.calibration = load_samples(calibration, inputs, role="calibration", labels=theirs)
+            self.calibration = rollout.load(calibration, exact, "calibration", theirs)
             self.evaluation = self.calibration
         if evaluation is not None:
-            self.evaluation = load_samples(evaluation, inputs, role="evaluation", labels=labels)
-        if latency_feed is not None:
-            feed = load_samples([latency_feed], inputs, role="latency")[0]
-            conditions = replace(conditions, latency_feed=feed)
+            self.evaluation = rollout.load(evaluation, exact, "evaluation", labels)
+        conditions = conditions.timed_on(latency_feed, exact)
 
         own = Original(file, model, self.evaluation, providers)
         original = twin and Original(twin, reference, self.evaluation, providers)
@@ -120,7 +116,11 @@ class Workbench:
             original.check()
         histograms = self._interactive or _needs_histograms(self.recipe)
         data = CalibrationData(
-            self.calibration, providers, located(cache) if cache else None, histograms
+            self.calibration,
+            providers,
+            located(cache) if cache else None,
+            histograms,
+            rollout.decoder,
         )
         pipeline = Pipeline(
             graph, data, twin.normalized if twin else None, partial(_check_passes, own)

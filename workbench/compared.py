@@ -1,7 +1,6 @@
 """Any two ONNX files with one interface, measured as they are."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -13,7 +12,7 @@ from workbench.errors import WorkbenchError
 from workbench.files import StrPath
 from workbench.graph.graph import Graph
 from workbench.io.load import Libraries, Model, ModelFile, load
-from workbench.measure.baseline import Baseline, Conditions, Metric, inputs_of
+from workbench.measure.baseline import Baseline, Conditions, Metric
 from workbench.measure.kernels import file_kernel_table
 from workbench.measure.measurement import Measurement
 from workbench.measure.original import Original
@@ -21,8 +20,8 @@ from workbench.measure.parting import Parting
 from workbench.memo import cached_property
 from workbench.recipe import Recipe
 from workbench.result import Result
+from workbench.runtime.rollout import Rollout
 from workbench.runtime.session import Provider, check_providers
-from workbench.samples import load_samples
 from workbench.targets.base import Target
 
 
@@ -81,7 +80,12 @@ class Compared(Measurement):
             samples,
             reference=self.original,
             recipe=Recipe(self.target.name),
-            **{k: v for k, v in vars(conditions).items() if k != "latency_feed"},
+            metric=conditions.metric,
+            higher_is_better=conditions.higher_is_better,
+            outputs=conditions.outputs,
+            threads=conditions.threads,
+            state=conditions.state,
+            providers=conditions.providers,
         )
         return bench.run(as_imported(bench.project, bench.recipe))
 
@@ -120,17 +124,13 @@ def compare(
     runtime, providers = targets.find(target), check_providers(providers)
     files = load(original, custom_ops), load(other, custom_ops)
     check_interface(*files, "The original", "the other model")
-    conditions = Conditions(
-        metric, higher_is_better, outputs or {}, state or {}, providers, threads
-    )
+    rollout = Rollout.of(files[0], state or {}, providers)
+    conditions = Conditions(metric, higher_is_better, outputs or {}, rollout, threads)
     conditions.check(files[0].graph)
     if data is None:
         raise WorkbenchError("Comparing two models needs data to run them on.")
-    inputs = inputs_of(files[0].graph)
-    samples = load_samples(data, inputs, role="evaluation", labels=labels)
-    if latency_feed is not None:
-        feed = load_samples([latency_feed], inputs, role="latency")[0]
-        conditions = replace(conditions, latency_feed=feed)
+    samples = rollout.load(data, files[0].graph, "evaluation", labels)
+    conditions = conditions.timed_on(latency_feed, files[0].graph)
     first, second = (
         Original(file, given, samples, providers)
         for file, given in zip(files, (original, other), strict=True)

@@ -35,6 +35,10 @@ class Memo:
             fits = self._values.getsizeof(value) <= self._values.maxsize
             return cast("T", self._values.setdefault(key, value)) if fits else value
 
+    def clear(self) -> None:
+        with self._lock:
+            self._values.clear()
+
 
 if TYPE_CHECKING:
     from functools import cached_property  # noqa: TID251 - type checkers know only this one

@@ -1,7 +1,7 @@
 """Running passes in order, remembering the plan after every prefix of them."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from workbench.calibration.statistics import CalibrationData, Statistics
@@ -74,7 +74,7 @@ class Pipeline:
         return records
 
     def calibrated_on(self, samples: Samples) -> "Pipeline":
-        data = CalibrationData(samples, self.data.providers, histograms=False)
+        data = replace(self.data, feeds=samples, cache=None, histograms=False)
         return Pipeline(self.graph, data, self.reference, self._check)
 
     def statistics(self, graph: Graph) -> Statistics:

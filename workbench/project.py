@@ -1,11 +1,13 @@
 """What all of a workbench's results share."""
 
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Literal
 
 import pandas as pd
 
 from workbench.allocation.protector import Protector
+from workbench.files import StrPath
 from workbench.graph.graph import Graph
 from workbench.io.load import ModelFile
 from workbench.measure.accuracy import Accuracy
@@ -69,6 +71,11 @@ class Project:
     @property
     def calibration(self) -> Samples | None:
         return self.pipeline.data.feeds
+
+    def writable(self, path: StrPath) -> Path:
+        """Return a path that a result can be saved to, or say why it cannot."""
+        pair = self.model.pair
+        return pair.writable(path, self.baseline.files) if pair else self.baseline.writable(path)
 
     def snapshot(self, plan: Plan, target: Target) -> Snapshot:
         return Snapshot(plan, target, self.pipeline, self._recent)

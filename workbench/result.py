@@ -85,8 +85,12 @@ class Result(Quantization):
         return self.snapshot.model
 
     def save(self, path: StrPath) -> None:
-        """Write the model. Past 2 GB, its weights go in a second file beside it."""
-        write.save(self.graph, self.baseline.writable(path))
+        """Write the model. Past 2 GB, its weights go in a second file beside it.
+
+        For an encoder with its decoder, `path` is a folder.
+        """
+        pair = self.project.model.pair
+        (pair.save if pair else write.save)(self.graph, self.project.writable(path))
 
     def save_calibration_cache(self, cache_path: StrPath, model_path: StrPath) -> None:
         """Write a TensorRT calibration cache, and the float model whose tensors it fits."""

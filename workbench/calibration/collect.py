@@ -9,6 +9,7 @@ from workbench.calibration.reduction import Part, Total, draw_positions, reduce_
 from workbench.calibration.summary import Summary
 from workbench.graph.graph import Graph
 from workbench.progress import track
+from workbench.runtime.decoder import Decoder
 from workbench.runtime.probe import Probe
 from workbench.runtime.session import Provider, side_by_side
 from workbench.samples import Feed
@@ -23,6 +24,7 @@ def collect(
     feeds: Sequence[Feed],
     providers: Sequence[Provider],
     histograms: bool,
+    decoder: Decoder | None = None,
 ) -> dict[str, Summary]:
     """Summarize the tensors in `axes`, along those channel axes. One never computed is left out.
 
@@ -32,9 +34,10 @@ def collect(
     totals: defaultdict[str, Total] = defaultdict(Total)
 
     def observe(probe: Probe, index: int) -> dict[str, list[Part]]:
-        draw, parts = cache(partial(draw_positions, index)), defaultdict(list)
+        draw, parts = cache(partial(draw_positions, index)), defaultdict[str, list[Part]](list)
         for tensor, arrays in probe.stream(feeds[index]):
-            for trip, array in enumerate(array for array in arrays if array.size):
+            for array in (array for array in arrays if array.size):
+                trip = len(parts[tensor])
                 parts[tensor].append(
                     reduce_values(array, axes[tensor], partial(draw, trip), histograms)
                 )
@@ -42,7 +45,9 @@ def collect(
 
     def observe_all() -> Iterator[dict[str, list[Part]]]:
         """Run in stages if activations are large, which the shapes or else the first feed show."""
-        open_probe = partial(Probe, graph, axes, providers, enable_mem_pattern=False)
+        open_probe = partial(
+            Probe, graph, axes, providers, decoder=decoder, enable_mem_pattern=False
+        )
         sizes, indices = {tensor: _least_bytes(graph, tensor) for tensor in axes}, range(len(feeds))
         probe = None
         if sum(sizes.values()) <= _LARGE:

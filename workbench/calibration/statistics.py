@@ -25,6 +25,7 @@ from workbench.io.write import fingerprint
 from workbench.memo import Memo, cached_property
 from workbench.plan.plan import PlanView
 from workbench.plan.quantizer import Quantizer
+from workbench.runtime.decoder import Decoder
 from workbench.runtime.session import CPU, Provider
 from workbench.samples import Samples
 
@@ -52,6 +53,8 @@ class CalibrationData:
     cache: Path | None = None
     #: Whether to count every value in the first pass, so that no range method needs another.
     histograms: bool = True
+    #: A language model reads each feed as a prompt, and then on its cache.
+    decoder: Decoder | None = None
 
 
 class Statistics:
@@ -103,7 +106,9 @@ class Statistics:
             likely = self._likely if missing <= self._likely else self.graph.activations
             histograms |= self._data.histograms
             axes = {t: self._axes[t] for t in sorted(likely) if self._lacks(t, histograms)}
-            found = collect(self.graph, axes, self._data.feeds, self._data.providers, histograms)
+            found = collect(
+                self.graph, axes, self.samples, self._data.providers, histograms, self._data.decoder
+            )
             self._summaries.update({tensor: found.get(tensor) for tensor in axes})
             if self._file:
                 store.save(self._file, self._summaries)
@@ -208,7 +213,7 @@ class Statistics:
         if self._data.cache is None or self._data.feeds is None:
             return None
         key = fingerprint(self.graph), self._data.feeds.fingerprint, self._data.providers
-        digest = hashlib.sha256(repr(key).encode())
+        digest = hashlib.sha256(repr(key).encode() + b"rolled" * bool(self._data.decoder))
         for library in self.graph.libraries:
             digest.update(library.read_bytes())
         return self._data.cache / f"{digest.hexdigest()[:32]}.npz"

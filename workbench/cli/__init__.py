@@ -102,7 +102,7 @@ def quantize(
     _check_output(output, inputs, data, passes)
     with _progress():
         result = quantize_once(**inputs.arguments(data, passes))
-        result.baseline.writable(output)
+        result.project.writable(output)
         try:
             missed = gates.failures(result) if measure else []
             summary = summaries.summary(result, None if missed else output, measure, missed)
@@ -196,8 +196,9 @@ def tune(
         raise WorkbenchError("Give a budget: --max-drop, such as 0.01, or --min-sqnr, in dB.")
     with _progress():
         bench = Workbench(**inputs.arguments(data, passes))
-        for path in filter(None, (output, save_recipe)):
-            bench.project.baseline.writable(path)
+        bench.project.writable(output)
+        if save_recipe:
+            bench.project.baseline.writable(save_recipe)
         result = bench.tune(
             gates.max_drop, min_sqnr=gates.min_sqnr, time_limit=time_limit, objective=objective
         )
@@ -243,7 +244,8 @@ def passes(target: Target = None, as_json: Json = False) -> None:
 def _check_output(output: Path | None, *groups: object) -> None:
     """Refuse a file that cannot be written now, and not after minutes of work."""
     named = [located(v) for group in groups for v in vars(group).values() if isinstance(v, Path)]
-    if output:
+    folders = any(isinstance(each, Inputs) and each.model.is_dir() for each in groups)
+    if output and not (folders and output.is_dir()):  # as for an encoder with its decoder
         writable(output, named)
 
 

@@ -13,7 +13,8 @@ from workbench.cli.notebook import notebook
 from workbench.errors import WorkbenchError
 from workbench.files import replacing
 from workbench.io.load import load
-from workbench.measure.baseline import inputs_of
+from workbench.runtime.rollout import Rollout, inputs_of
+from workbench.runtime.session import CPU
 
 #: JupyterLab would otherwise ask the internet for news, updates and extensions.
 _OFFLINE = (
@@ -43,8 +44,10 @@ def notebook_for(folder: Path, model: Path, arguments: dict[str, Any]) -> Path:
     copy_course(folder)
     path = folder / f"{file.name}-{hashlib.sha256(repr(arguments).encode()).hexdigest()[:6]}.ipynb"
     if not path.exists():
+        inputs = Rollout.of(file, {}, CPU).wanted(inputs_of(file.normalized))
+        needed = [each for each in inputs if not each.optional]
         with replacing(path) as draft:
-            nbformat.write(notebook(file.name, inputs_of(file.normalized), arguments), draft)
+            nbformat.write(notebook(file.name, needed, arguments, file.suffix), draft)
     return path
 
 

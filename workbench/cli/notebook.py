@@ -29,7 +29,7 @@ _NEXT = """\
 ```python
 result = bench.run()
 print(result.verdict)
-result.save("model.int8.onnx")
+result.save("model.int8{suffix}")
 result.report("report.html")
 ```
 
@@ -44,7 +44,7 @@ preprocessing. With labels, top-1 is measured too. With no data, the model gets 
 need none, and nothing is measured."""
 
 
-def notebook(name: str, inputs: list[Input], arguments: dict[str, Any]) -> Any:
+def notebook(name: str, inputs: list[Input], arguments: dict[str, Any], suffix: str) -> Any:
     """Return a notebook that opens a workbench with these arguments, with data or without."""
     data = {role: arguments.pop(role, None) for role in ("calibration", "evaluation")}
     takes = [f"# It takes {each.name!r}: {each.dtype}, {each.written_shape}." for each in inputs]
@@ -62,7 +62,7 @@ def notebook(name: str, inputs: list[Input], arguments: dict[str, Any]) -> Any:
         new_code_cell(f"{opening}\nbench"),
         new_markdown_cell(_READING),
         new_code_cell(table),
-        new_markdown_cell(_NEXT),
+        new_markdown_cell(_NEXT.format(suffix=suffix)),
     ]
     kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
     return new_notebook(cells=cells, metadata={"kernelspec": kernel})

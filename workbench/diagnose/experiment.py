@@ -118,7 +118,9 @@ class Experiment:
     def evaluation(self) -> Statistics:
         """What the float graph's tensors hold on the evaluation data."""
         providers = self.result.baseline.conditions.providers
-        return Statistics(self.unrounded, CalibrationData(self.samples, providers, None, False))
+        decoder = self.result.baseline.rollout.decoder
+        data = CalibrationData(self.samples, providers, None, False, decoder)
+        return Statistics(self.unrounded, data)
 
     @property
     def seen(self) -> Statistics:

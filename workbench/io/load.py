@@ -1,12 +1,14 @@
 """Loading a user's model: as it is, and in the one form that the passes know."""
 
+import gc
 import hashlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import onnx
 from google.protobuf.message import DecodeError
@@ -15,12 +17,14 @@ from workbench.errors import WorkbenchError
 from workbench.files import StrPath, located
 from workbench.graph.graph import Array, Graph, Versions
 from workbench.io import paddle, upgrade
+from workbench.io.export import Pair, Settings, models_in
 from workbench.io.float16 import widened
 from workbench.io.inference import with_inferred_types, with_runtime_types
 from workbench.io.options import session_options
+from workbench.io.pair import Skeleton, joined
 from workbench.io.read import read
 from workbench.io.skeleton import split
-from workbench.io.write import fingerprint
+from workbench.io.write import LARGE_BYTES, fingerprint
 from workbench.memo import cached_property
 
 Model = StrPath | onnx.ModelProto
@@ -55,10 +59,26 @@ class ModelFile:
     _ir_version: int
     _skeleton: onnx.ModelProto = field(repr=False)
     _weights: Mapping[str, Array] = field(repr=False)
+    #: For an encoder with its decoder, whose `path` is their folder.
+    pair: Pair | None = None
 
     @property
     def name(self) -> str:
-        return self.path.stem if self.path else self.graph.header.graph.name or "model"
+        if self.path:
+            return self.path.name if self.pair else self.path.stem
+        return self.graph.header.graph.name or "model"
+
+    @property
+    def suffix(self) -> str:
+        """That of a path to save it to."""
+        return "" if self.pair else ".onnx"
+
+    @property
+    def settings(self) -> Settings:
+        """How a language model writes, by the files beside it."""
+        if self.path is None:
+            return Settings()
+        return Settings.in_folder(self.path if self.pair else self.path.parent)
 
     @property
     def sha256(self) -> str:
@@ -89,17 +109,45 @@ def load(model: Model | ModelFile, custom_ops: Libraries = None) -> ModelFile:
     if isinstance(model, ModelFile):
         return model
     path, libraries = _path_of(model), _libraries(custom_ops)
-    proto, files, file_hash = (model, [], None) if path is None else _parse(path)
-    assert isinstance(proto, onnx.ModelProto)
-    _check_size(proto, str(path or "The model"))
+    is_export = path and path.is_dir() and not paddle.is_paddle(path)
+    paths = models_in(path) if path and is_export else []
+    path = paths[0] if len(paths) == 1 else path
+    first, *others = map(_Part.of, paths) if paths else [_Part.of(model)]
+    if sum(array.nbytes for array in first.skeleton[1].values()) > LARGE_BYTES:
+        gc.collect()  # onnx-ir's graph is a cycle, which holds a second copy of the weights
+    (skeleton, weights), files, file_hash, pair = first.skeleton, first.files, first.sha256, None
     with _reading(path):
-        skeleton, weights, external = split(proto, path and path.parent)
+        for decoder in others:
+            pair = Pair(paths, skeleton.graph.output[0].name)
+            skeleton, weights = joined(first.skeleton, decoder.skeleton)
+            files, file_hash = [*files, *decoder.files], None
         graph = replace(read(skeleton, weights).pruned(), libraries=libraries)
-    if proto.ir_version >= 4:  # such an input has a default, which a runtime may not fold
-        graph.header.graph.input.extend(v for v in proto.graph.input if v.name in graph.constants)
-    return ModelFile(
-        graph, path, (*files, *external, *libraries), file_hash, proto.ir_version, skeleton, weights
-    )
+    defaults = (value for part in (first, *others) for value in part.defaults)
+    graph.header.graph.input.extend(v for v in defaults if v.name in graph.constants)
+    version = max(part.ir_version for part in (first, *others))
+    return ModelFile(graph, path, (*files, *libraries), file_hash, version, skeleton, weights, pair)
+
+
+class _Part(NamedTuple):
+    """What is kept of one ONNX model, once its weights have been taken out of it."""
+
+    skeleton: Skeleton
+    files: list[Path]
+    sha256: str | None
+    ir_version: int
+    #: Its inputs. One that is also a constant has a default, which a runtime may not fold.
+    defaults: list[onnx.ValueInfoProto]
+
+    @staticmethod
+    def of(model: Model) -> "_Part":
+        path = _path_of(model)
+        proto, files, file_hash = (model, [], None) if path is None else _parse(path)
+        assert isinstance(proto, onnx.ModelProto)
+        _check_size(proto, str(path or "The model"))
+        with _reading(path):
+            skeleton, weights, external = split(proto, path and path.parent)
+        inputs = list(map(deepcopy, proto.graph.input)) if proto.ir_version >= 4 else []
+        return _Part((skeleton, weights), [*files, *external], file_hash, proto.ir_version, inputs)
 
 
 def _libraries(given: Libraries) -> tuple[Path, ...]:

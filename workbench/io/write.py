@@ -20,6 +20,8 @@ from workbench.graph.operators import is_standard
 
 #: Constants that add up to more bytes than this go in a file of their own: protobuf stops at 2 GiB.
 EXTERNAL_DATA_BYTES = 1_900_000_000
+#: A model past this many bytes is worth the trouble of not copying it.
+LARGE_BYTES = 2**26
 
 #: The tag of `ir_version`, the first field of every model.
 _ONNX_START = b"\x08"
@@ -53,9 +55,9 @@ def to_proto(graph: Graph, store: Store = _embed) -> onnx.ModelProto:
     return model
 
 
-def write(graph: Graph, path: Path, data_name: str = "weights.data") -> None:
-    """Write a model, with its weights in `data_name` beside it if they are too large for it."""
-    if graph.nbytes <= EXTERNAL_DATA_BYTES:
+def write(graph: Graph, path: Path, data_name: str = "") -> None:
+    """Write a model, with its weights beside it if there is a `data_name` for them."""
+    if not data_name:
         path.write_bytes(to_proto(graph).SerializeToString())
         return
     with path.with_name(data_name).open("wb") as data:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from workbench.graph.graph import Array
 from workbench.measure.intervals import Interval, difference, interval
-from workbench.measure.outputs.figures import SQNR, Figure
+from workbench.measure.outputs.figures import PERPLEXITY, SQNR, Figure
 from workbench.measure.outputs.output import Output
 
 #: Fewer samples than this say nothing of others, and their intervals are too narrow.
@@ -50,6 +50,8 @@ class OutputAccuracy:
     length_change: float = 0.0
     #: For a sound, how many times the power of the float model's its pauses have.
     pause_power: float = 0.0
+    #: The share of whole answers, such as translations, that are the float model's.
+    unchanged: Estimate | None = None
 
     def __str__(self) -> str:
         return written(self.figure, self.estimate)
@@ -138,6 +140,11 @@ class Accuracy:
         return min(self.sqnr.values())
 
     @property
+    def unchanged(self) -> float | None:
+        """For an encoder with its decoder, the share of answers that are the float model's."""
+        return next((each.unchanged.value for each in self.by_output if each.unchanged), None)
+
+    @property
     def outputs(self) -> pd.DataFrame:
         """For each output, the kind that it is taken for and why, its figure, and its SQNR."""
         return pd.DataFrame(
@@ -182,7 +189,11 @@ class Accuracy:
                 f"{self.figure.title} {self.format(self.reference)} → {self.format(self.quantized)}"
             )
             text += f" ({self.change})"
-        if np.isfinite(self.worst_sqnr) and self.figure is not SQNR:
+        if self.unchanged is not None:
+            text += f", {round(self.unchanged * self.samples)} of {self.samples} answers unchanged"
+        elif self.perplexity and self.figure is not PERPLEXITY:
+            text += ", perplexity {:.4g} → {:.4g}".format(*self.perplexity)
+        if np.isfinite(self.worst_sqnr) and self.figure is not SQNR and self.divergence is None:
             margin = (self.sqnr_interval[1] - self.sqnr_interval[0]) / 2
             text += f", {self.worst_sqnr:.1f}{f' ± {margin:.1f}' if 0 < margin < np.inf else ''} dB"
         if resized := max(each.resized for each in self.by_output):

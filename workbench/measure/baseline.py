@@ -1,7 +1,7 @@
 """What models are measured against, on which data, and under what conditions."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,16 +14,18 @@ from workbench.graph.graph import Array, Graph
 from workbench.graph.operators import CONTROL_FLOW, SELECTIONS
 from workbench.measure.accuracy import Accuracy
 from workbench.measure.evaluator import Evaluator
-from workbench.measure.latency import Timings, race
+from workbench.measure.latency import Phases, Timings, race
 from workbench.measure.outputs import figures
 from workbench.measure.outputs.kinds import Example, infer
 from workbench.measure.outputs.output import KINDS
 from workbench.measure.scoring import OwnMetric, Scoring, scoring_for
 from workbench.measure.verdict import Flaw
 from workbench.memo import Memo, cached_property
+from workbench.runtime.decoder import Decoder
 from workbench.runtime.noise import has_noise, with_fixed_noise
+from workbench.runtime.rollout import Rollout, inputs_of
 from workbench.runtime.session import CPU, Provider, Session
-from workbench.samples import Feed, Input, Samples
+from workbench.samples import Feed, Samples
 from workbench.targets.base import Feeds, Runner, Target
 
 Metric = Callable[..., Any] | str
@@ -43,10 +45,23 @@ class Conditions:
     metric: Metric | None = None
     higher_is_better: bool = True
     outputs: Mapping[str, str] = field(default_factory=dict)
-    state: Mapping[str, str] = field(default_factory=dict)
-    providers: Sequence[Provider] = CPU
+    rollout: Rollout = field(default_factory=Rollout)
     threads: int = 1
     latency_feed: Feed | None = None
+
+    @property
+    def state(self) -> Mapping[str, str]:
+        return self.rollout.state
+
+    @property
+    def providers(self) -> Sequence[Provider]:
+        return self.rollout.providers
+
+    def timed_on(self, feed: object, graph: Graph) -> "Conditions":
+        """Return them with a user's own feed to time on, if there is one."""
+        if feed is None:
+            return self
+        return replace(self, latency_feed=self.rollout.load([feed], graph, "latency")[0])
 
     def check(self, graph: Graph) -> None:
         """Refuse choices that make no sense, or that name what the model does not have."""
@@ -108,9 +123,27 @@ class Baseline:
 
     def evaluator_on(self, samples: Samples) -> Evaluator:
         """Return an evaluator for other samples, such as a part of the evaluation data."""
-        graph, providers = self.graph, self.conditions.providers
-        opened = partial(self._float_runners, "reference", partial(reference, graph, providers))
-        return Evaluator(samples, opened, self.conditions.state)
+        return Evaluator(samples, self.reference, self.rollout)
+
+    def reference(self) -> Runner:
+        """Open the float model that outputs are compared with."""
+        opened = partial(reference, self.graph, self.conditions.providers)
+        return self._float_runners("reference", opened)
+
+    def close(self) -> None:
+        """Give back the memory of the open runtimes."""
+        self._float_runners.clear()
+        self._other_runners.clear()
+
+    @property
+    def rollout(self) -> Rollout:
+        return self.conditions.rollout
+
+    @cached_property
+    def decoder(self) -> Decoder | None:
+        """The model as one that writes tokens, with a cache or without, if it is one."""
+        decoder = self.rollout.decoder or Decoder.of(self.graph)
+        return decoder if decoder and decoder.scores_tokens else None
 
     def affordable(self, feeds: Iterable[int] = ()) -> list[int]:
         """Return as many of these feeds, or of all, as many measurements in a row can afford."""
@@ -123,12 +156,14 @@ class Baseline:
         return sorted(order[:count])
 
     def _examples(self) -> list[Example]:
-        return self.evaluator.examples(_EXAMPLES)
+        """A language model's outputs are large, and known by their names."""
+        return self.evaluator.examples(2 if self.rollout.decoder else _EXAMPLES)
 
     @cached_property
     def closeness(self) -> Scoring:
         """The outputs against the float model's, with no regard to labels or the user's metric."""
-        return Scoring(infer(self.graph, self._examples(), self.conditions.outputs))
+        decoder = self.rollout.decoder and self.decoder
+        return Scoring(infer(self.graph, self._examples(), self.conditions.outputs, decoder))
 
     @cached_property
     def scoring(self) -> Scoring:
@@ -168,9 +203,19 @@ class Baseline:
 
     @cached_property
     def timed_feeds(self) -> Feeds:
-        """The user's feed, one of the data or, where time depends on the feed, a fair spread."""
-        if self.conditions.latency_feed:
-            return [self.conditions.latency_feed]
+        """The user's feed, one of the data or, where time depends on the feed, a fair spread.
+
+        A language model is timed on a sequence of the usual length, in its two phases.
+        """
+        given, decoder = self.conditions.latency_feed, self.rollout.decoder and self.decoder
+        if decoder and given:
+            return Phases(*decoder.phases(self.reference(), given))
+        if decoder:
+            usual = np.argsort([feed[decoder.tokens].shape[1] for feed in self.samples])
+            feed = self.samples[int(usual[len(usual) // 2])]
+            return Phases(*decoder.phases(self.reference(), decoder.halved(feed)))
+        if given:
+            return [given]
         samples, graph = self.samples, self.graph
         varies = any(node.op in CONTROL_FLOW | SELECTIONS for node in graph.nodes)
         if samples.uniform and not varies and not has_noise(graph):
@@ -189,11 +234,3 @@ def reference(
 def typed(feed: Mapping[str, Array], graph: Graph) -> Feed:
     """Return a feed in the types of a model's inputs, such as a float16 twin's."""
     return {each.name: np.asarray(feed[each.name], each.dtype) for each in inputs_of(graph)}
-
-
-def inputs_of(graph: Graph) -> list[Input]:
-    """Return what a model must be fed."""
-    for name in graph.inputs:
-        if not graph.dtype(name):
-            raise WorkbenchError(f"The input {name!r} is not a tensor, so it cannot be fed.")
-    return [Input(name, graph.numpy_dtype(name), graph.shape(name)) for name in graph.inputs]

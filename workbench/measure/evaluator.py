@@ -17,6 +17,7 @@ from workbench.measure.outputs.kinds import Example, is_numeric
 from workbench.measure.scoring import Key, OwnMetric, Scoring
 from workbench.memo import cached_property
 from workbench.progress import track
+from workbench.runtime.rollout import Rollout, Stream
 from workbench.runtime.session import side_by_side
 from workbench.samples import Samples
 from workbench.samples.storage import Spool
@@ -29,22 +30,6 @@ _FIRST_STAGE = 4
 _GROWTH = 4
 #: A model's outputs wait on disk up to this many bytes. Past that, it runs again.
 _MOST_STORED = 2**31
-
-
-class Stream:
-    """A model's outputs for each feed. One with `state` must be asked for them in order."""
-
-    def __init__(
-        self, samples: Samples, open_model: Callable[[], Runner], state: Mapping[str, str]
-    ):
-        self._samples, self._open, self._state = samples, open_model, state
-        self._last: Outputs | None = None
-
-    def __call__(self, index: int, known: Outputs | None = None) -> Outputs:
-        last = self._last
-        carried = {name: last[output] for output, name in self._state.items()} if last else {}
-        self._last = outputs = known or self._open()(self._samples[index] | carried)
-        return outputs
 
 
 class Record:
@@ -72,11 +57,15 @@ class Evaluator:
 
     samples: Samples
     open_reference: Callable[[], Runner]
-    #: For a streaming model, the input that each output feeds on the next call.
-    state: Mapping[str, str] = field(default_factory=dict)
+    rollout: Rollout = field(default_factory=Rollout)
     #: The feeds that it measures on, if not all.
     feeds: Sequence[int] | None = None
     record: Record = field(default_factory=Record)
+
+    @property
+    def state(self) -> bool:
+        """Whether each feed depends on those before it."""
+        return bool(self.rollout.state)
 
     def part(self, feeds: Sequence[int]) -> "Evaluator":
         """Return one for some of the feeds. A stream starts anew, so it shares no outputs."""
@@ -90,7 +79,7 @@ class Evaluator:
 
     def example(self, feed: int) -> Example:
         """Return a feed that has been measured, with the float model's outputs."""
-        return self._example(Stream(self.samples, self.open_reference, {}), feed)
+        return self._example(Stream(self.samples, self.open_reference, self.rollout), feed)
 
     def measure(self, run: Runner, scoring: Scoring, record: Record | None = None) -> Accuracy:
         """Return the accuracy on all its feeds."""
@@ -108,7 +97,7 @@ class Evaluator:
 
         A `record` keeps the model's outputs for another measurement.
         """
-        reference, stream = self._reference(), Stream(self.samples, lambda: run, self.state)
+        reference, stream = self._reference(), Stream(self.samples, lambda: run, self.rollout)
         other = partial(record, stream) if record and not self.state else stream
         sizes, total = self.samples.sizes, len(self._order)
         ledger = Ledger(scoring, sum(sizes[index] for index in self._order))
@@ -141,8 +130,8 @@ class Evaluator:
     def _reference(self) -> Stream:
         if not all(index in self.record for index in self._order):
             run = self.open_reference()
-            return Stream(self.samples, lambda: run, self.state)
-        return Stream(self.samples, self.open_reference, self.state)
+            return Stream(self.samples, lambda: run, self.rollout)
+        return Stream(self.samples, self.open_reference, self.rollout)
 
     def _example(self, reference: Stream, index: int) -> Example:
         outputs, samples = self.record(reference, index), self.samples

@@ -2,10 +2,11 @@
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from workbench.graph.graph import Array
 from workbench.measure.intervals import Interval, interval, resamples
@@ -23,6 +24,15 @@ _FIRST_ROUNDS, _PATIENCE = 3, 0.4
 _WARM_BELOW = 0.02
 #: Two sessions of one file differ by about this share, which no number of rounds averages out.
 _SESSION_NOISE = 0.02
+#: How many tokens follow a prompt, in a language model's time.
+ANSWER = 32
+
+
+class Phases(NamedTuple):
+    """The feeds of a language model. Its time is that of a prompt and of `ANSWER` tokens."""
+
+    prompt: Mapping[str, Array]
+    token: Mapping[str, Array]
 
 
 @dataclass(frozen=True)
@@ -35,6 +45,16 @@ class Timings:
 
     rounds: Array
     feeds: int = 1
+    phases: Mapping[str, "Timings"] = field(default_factory=dict)
+
+    @staticmethod
+    def of_answers(prompt: "Timings", token: "Timings") -> "Timings":
+        count = min(len(prompt.rounds), len(token.rounds))
+        prompts, tokens = (
+            np.array([np.median(part, axis=0) for part in np.array_split(each.rounds, count)])
+            for each in (prompt, token)
+        )
+        return Timings(prompts + ANSWER * tokens, phases={"prompt": prompt, "token": token})
 
     @property
     def ms(self) -> list[float]:
@@ -73,6 +93,18 @@ class Latency:
     rounds: int
     #: How many feeds were timed.
     feeds: int = 1
+    #: For a language model, the same for a prompt and for a token.
+    by_phase: Mapping[str, "Latency"] = field(default_factory=dict, repr=False, hash=False)
+
+    @property
+    def phases(self) -> pd.DataFrame:
+        """A language model's times for a prompt and for a token, with the speedup's interval."""
+        rows = [
+            (n, e.float_ms, e.quantized_ms, e.speedup, *e.interval)
+            for n, e in self.by_phase.items()
+        ]
+        columns = ["phase", "float_ms", "quantized_ms", "speedup", "low", "high"]
+        return pd.DataFrame(rows, columns=columns)
 
     @property
     def speedup(self) -> float:
@@ -106,6 +138,8 @@ class Latency:
     def __str__(self) -> str:
         text = f"{self.float_ms:.3g} → {self.quantized_ms:.3g} ms"
         text += f", {speed_in_words(self.speedup, self.interval)}"
+        for name, each in self.by_phase.items():
+            text += f"; a {name}: {speed_in_words(each.speedup, each.interval)}"
         if self.prepared_ms is None:
             return text
         if self.prepared_interval[1] < 1 <= self.interval[1]:
@@ -124,6 +158,8 @@ def speed_in_words(speedup: float, bounds: Interval) -> str:
 
 def race(runners: Sequence[Runner], feeds: Feeds, seconds: float = 1.0) -> Timings:
     """Time models. Taking turns makes drift fall on all alike."""
+    if isinstance(feeds, Phases):
+        return Timings.of_answers(*(race(runners, [feed], seconds) for feed in feeds))
     return Timings(np.array(list(_rounds(runners, feeds, seconds))), len(feeds))
 
 
@@ -150,6 +186,9 @@ def latency_stages(
     runners: Sequence[Runner], feeds: Feeds, seconds: float = 1.0
 ) -> Iterator[Latency]:
     """Time the float model, any prepared one, and the last. Slow ones yield a first estimate."""
+    if isinstance(feeds, Phases):
+        yield _summarize(race(runners, feeds, seconds))
+        return
     rounds = []
     for times in _rounds(runners, feeds, seconds):
         rounds.append(times)
@@ -170,4 +209,5 @@ def _summarize(timings: Timings) -> Latency:
         next(intervals),
         rounds,
         min(timings.feeds, rounds),
+        {name: _summarize(each) for name, each in timings.phases.items()},
     )

@@ -20,6 +20,7 @@ from workbench.measure.outputs.figures import (
     SQNR,
     TOP_1,
     TOP_5,
+    UNCHANGED,
     Figure,
 )
 from workbench.measure.outputs.kinds import Example
@@ -182,7 +183,8 @@ class _Totals:
 
     @property
     def sample_noise(self) -> Array:
-        parts = (self._sums[output.name, SQNR.name][..., 0].T for output in self._with_sqnr)
+        harms = ((o.name, (self.has(o, DIVERGENCE) or SQNR).name) for o in self._with_sqnr)
+        parts = (self._sums[key][..., 0].T for key in harms)
         with np.errstate(all="ignore"):
             return np.asarray(sum(noise / (signal.sum() or 1) for noise, signal in parts))
 
@@ -204,7 +206,14 @@ class _Totals:
             self.value(output, RATIO, tallies.RESIZED),
             self.value(output, RATIO, tallies.LENGTH),
             self.value(output, RATIO, tallies.PAUSES),
+            self._unchanged(output) if self.has(output, UNCHANGED) else None,
         )
+
+    def _unchanged(self, output: Output) -> Estimate:
+        """That none of n changed leaves room for 3 in n, and so does that all did."""
+        value, low, high = Estimate.of(self.values(output, UNCHANGED))
+        room = min(3 / self._samples, 1)
+        return Estimate(value, min(low, 1 - room), max(high, room))
 
     def _huge(self, output: Output) -> Array:
         """Tell which samples dwarf the others. Probabilities that stand out are answers."""

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import onnx
 import pandas as pd
@@ -12,7 +13,8 @@ from workbench.graph.graph import Graph
 from workbench.measure.accuracy import Accuracy
 from workbench.measure.baseline import Baseline, typed
 from workbench.measure.evaluator import Record
-from workbench.measure.latency import Latency, latency_stages
+from workbench.measure.language import Generation, Writing
+from workbench.measure.latency import ANSWER, Latency, Phases, latency_stages, speed_in_words
 from workbench.measure.verdict import Verdict, harms, judge
 from workbench.memo import cached_property
 from workbench.targets.base import KernelRun, Runner, Target
@@ -79,7 +81,14 @@ class Measurement(ABC):
     def judge(self, accuracy: Accuracy, latency: Latency | None = None) -> Verdict:
         """Return the verdict on an accuracy, or on an estimate of it."""
         verdict = judge(accuracy, self.baseline.flaws(accuracy))
-        return replace(verdict, speed=latency.speed if latency else None)
+        if latency is None:
+            return verdict
+        slow = [
+            f"A {phase} is {speed_in_words(each.speedup, each.interval)}."
+            for phase, each in latency.by_phase.items()
+            if each.interval[1] < 1
+        ]
+        return replace(verdict, speed=latency.speed, reasons=verdict.reasons + slow)
 
     @property
     def warnings(self) -> list[str]:
@@ -143,6 +152,19 @@ class Measurement(ABC):
         runners = [self.baseline.runner(self.target, each, timed=True) for each in graphs if each]
         return latency_stages(runners, feeds, seconds)
 
+    @property
+    def writes(self) -> bool:
+        """Whether it is a language model, which `generate` and `token_table` need."""
+        return self.baseline.decoder is not None
+
+    def generate(self, prompt: Any, tokens: int = 32, *, tokenizer: Any = None) -> Generation:
+        """Return both models' greedy continuations of a text, of token ids, or of a feed."""
+        return Writing(self.baseline, self.runner(), tokenizer).generate(prompt, tokens)
+
+    def token_table(self, feed: int = 0, *, tokenizer: Any = None) -> pd.DataFrame:
+        """Return the tokens of an evaluation feed's first sample, and how far each moved."""
+        return Writing(self.baseline, self.runner(), tokenizer).sample(feed)
+
     def runner(self) -> Runner:
         return self.baseline.runner(self.target, self.graph)
 
@@ -155,7 +177,14 @@ class Measurement(ABC):
         graph, baseline = self.graph, self.baseline
         timed = baseline.timed_feeds if self.measurable or baseline.conditions.latency_feed else []
         feeds = [typed(feed, graph) for feed in timed[:_PROFILED_FEEDS]]
-        return self.target.kernels(graph, feeds, baseline.conditions.threads)
+        if not isinstance(timed, Phases):
+            return self.target.kernels(graph, feeds, baseline.conditions.threads)
+        prompt, token = (
+            self.target.kernels(graph, [f], baseline.conditions.threads) for f in feeds
+        )
+        times = pd.DataFrame([[a.ms, ANSWER * b.ms] for a, b in zip(prompt, token, strict=True)])
+        totals = times.sum(axis=1, min_count=1)
+        return [kernel._replace(ms=ms) for kernel, ms in zip(prompt, totals, strict=True)]
 
     def _measured(self) -> None:  # noqa: B027 - most have nothing to do
         """Called when the accuracy or the latency has become known."""

@@ -126,6 +126,8 @@ def _suited_to(
         outputs = [first, *outputs[1:]]
     if metric is figures.PERPLEXITY and not any(o.kind == "tokens" and o.tokens for o in outputs):
         raise WorkbenchError("Perplexity needs an input of tokens, and logits for each of them.")
+    if metric is figures.UNCHANGED and not any(each.answers for each in outputs):
+        raise WorkbenchError("The metric unchanged needs an encoder with its decoder.")
     return outputs
 
 

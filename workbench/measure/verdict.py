@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from workbench.measure.accuracy import LEAST_SAMPLES, Accuracy, OutputAccuracy, written
+from workbench.measure.accuracy import LEAST_SAMPLES, Accuracy, Estimate, OutputAccuracy, written
 from workbench.measure.latency import Speed
-from workbench.measure.outputs.figures import SQNR, SQNR_LIMITS
+from workbench.measure.outputs.figures import SQNR, SQNR_LIMITS, UNCHANGED
 
 Status = Literal["good", "doubtful", "damaged", "unknown"]
 
@@ -108,7 +108,10 @@ def _of_output(measured: OutputAccuracy) -> Iterator[Flaw]:
         severe = figure.worse(high if figure.higher_is_better else low, figure.limits[1])
         needed = f"{figure.write(figure.limits[0])}{figure.unit}"
         yield _flaw(severe, f"{name} has {measured} against float, where {needed} is good.")
-    yield from _of_noise(measured)
+    if measured.unchanged:
+        yield from _of_answers(measured.unchanged)
+    if output.kind != "tokens":  # whose scores may all move alike, and mean the same
+        yield from _of_noise(measured)
     least = SQNR_LIMITS[1]
     if measured.narrow_sqnr is not None and measured.narrow_sqnr < least:
         yield _flaw(
@@ -122,6 +125,18 @@ def _of_output(measured: OutputAccuracy) -> Iterator[Flaw]:
         yield _flaw(
             measured.length_change > _LENGTH[1],
             f"The length of {name} changes by {measured.length_change:.0%} on average.",
+        )
+
+
+def _of_answers(unchanged: Estimate) -> Iterator[Flaw]:
+    assert UNCHANGED.limits
+    good, least = UNCHANGED.limits
+    if unchanged.value < good:
+        value, low, high = map(UNCHANGED.write, unchanged)
+        yield _flaw(
+            unchanged.value < least,
+            f"Only {value}% of the answers ({low} to {high}) are the float model's word for word, "
+            f"where {good:.0%} is good. Read some with generate.",
         )
 
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import overload
+from typing import Any, overload
 
 import numpy as np
 
@@ -29,6 +29,8 @@ class Provenance:
     raw: bool = False
     #: Whether there is nothing in the samples: each input has one value throughout.
     blank: bool = False
+    #: What made tokens of them, if they were texts.
+    tokenizer: Any = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,6 +46,8 @@ class Samples(Sequence[Feed]):
     sizes: tuple[int, ...]
     labels: np.ndarray | None
     provenance: Provenance
+    #: The positions of the feeds that start a sequence.
+    _firsts: frozenset[int] = frozenset()
 
     @property
     def warnings(self) -> list[str]:
@@ -89,6 +93,30 @@ class Samples(Sequence[Feed]):
             labels=self.labels_of(indices),
         )
 
+    def starts_sequence(self, index: int) -> bool:
+        return self._positions[index] in self._firsts
+
+    def rebuilt(
+        self, inputs: Sequence[Input], feeds: Iterable[Mapping[str, np.ndarray]]
+    ) -> Samples:
+        """Return the same samples as other feeds, one for each of these."""
+        store = Spool()
+        positions = [store.append(feed) for feed in feeds]
+        firsts = frozenset(filter(self.starts_sequence, range(len(self))))
+        return replace(
+            self, inputs=tuple(inputs), _store=store, _positions=positions, _firsts=firsts
+        )
+
+    def singly(self) -> Samples:
+        """Return the samples with a feed for each."""
+        rows = (row for index in range(len(self)) for row in self._rows(index))
+        return replace(self.rebuilt(self.inputs, rows), sizes=(1,) * sum(self.sizes))
+
+    def _rows(self, index: int) -> Iterator[Feed]:
+        feed, size = self[index], self.sizes[index]
+        for row in range(size):
+            yield {n: a[row : row + 1] if a.shape[:1] == (size,) else a for n, a in feed.items()}
+
     @property
     def uniform(self) -> bool:
         """Whether all the feeds have the same shapes."""
@@ -96,12 +124,7 @@ class Samples(Sequence[Feed]):
 
     def sample_hashes(self, index: int) -> set[bytes]:
         """Return a hash of each sample in a feed, which is the same in any batch."""
-        feed, size = self[index], self.sizes[index]
-        rows = (
-            {name: a[row] if a.shape[:1] == (size,) else a for name, a in feed.items()}
-            for row in range(size)
-        )
-        return {_hash([row]).digest() for row in rows}
+        return {_hash([row]).digest() for row in self._rows(index)}
 
     @cached_property
     def fingerprint(self) -> str:

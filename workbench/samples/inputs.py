@@ -20,6 +20,18 @@ class Input:
     name: str
     dtype: np.dtype[Any]
     shape: tuple[int | str | None, ...] | None
+    #: Whether the data may leave it out and, if not, what to say when it does.
+    optional: bool = False
+    advice: str = ""
+
+    def zeros(self, batch: int) -> np.ndarray:
+        """Return a state to start from. One free axis is that of the batch."""
+        sizes = [self.fixed(axis) for axis in range(len(self.shape or ()))]
+        if self.shape is None or sizes.count(None) > 1:
+            raise WorkbenchError(
+                f"The state {self.name!r} takes {self.written_shape}, so the data must give it."
+            )
+        return np.zeros([batch if size is None else size for size in sizes], self.dtype)
 
     def fixed(self, axis: int) -> int | None:
         """Return the size that an axis must have, or None if it is free."""
@@ -95,7 +107,7 @@ def check_names(names: Collection[Any], inputs: Sequence[Input]) -> list[str]:
     """Require every input among `names`, and return the names that the model has no use for."""
     wanted = [each.name for each in inputs]
     extra = [str(name) for name in names if name not in wanted]
-    for name in wanted:
+    for name, advice in ((each.name, each.advice) for each in inputs):
         if name not in names:
             message = f"input {name!r} is missing."
             if nearest := difflib.get_close_matches(name, extra, n=1, cutoff=0.5):
@@ -103,6 +115,7 @@ def check_names(names: Collection[Any], inputs: Sequence[Input]) -> list[str]:
             given = listed((repr(str(each)) for each in names), 10) or "nothing"
             raise WorkbenchError(
                 f"{message} The model takes {listed(map(repr, wanted), 10)}; the data has {given}."
+                f"{advice}"
             )
     return extra
 

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,9 @@ def _with_file(provenance: Provenance, labels: Any) -> Provenance:
 class _Loader:
     def __init__(self, source: Source, role: str) -> None:
         self.source, self.role = source, role
+        parts = iter(source)
+        self.parts = chain(list(islice(parts, 1)), parts)  # the first shows which inputs it has
+        self.firsts: set[int] = set()
         self.store, self.batcher, self.scales = (
             Spool(),
             Batcher(source.inputs),
@@ -78,6 +82,7 @@ class _Loader:
             source.folders if given is None else None,
             bool(self.scales.raw),
             self.scales.blank,
+            source.tokenizer,
         )
         return Samples(
             tuple(source.inputs),
@@ -86,6 +91,7 @@ class _Loader:
             tuple(max(len(each), labels is None) for each in numbers),  # empty feeds count too
             None if labels is None else labels[[number for each in numbers for number in each]],
             _with_file(provenance, given),
+            frozenset(place for place, each in self.kept.items() if self.firsts.intersection(each)),
         )
 
     def _read(self, given: Any) -> tuple[np.ndarray | None, bool]:
@@ -93,8 +99,11 @@ class _Loader:
         source, batcher = self.source, self.batcher
         counts: list[int] = []  # of the samples in each of the user's feeds
         found: list[tuple[np.ndarray, bool]] = []
-        for index, part in enumerate(source):
+        for index, part in enumerate(self.parts):
             first = len(counts)
+            if source.restarts:
+                self.firsts.add(batcher.seen)
+            source.restarts = False
             for feed in feeds_of(part, source.inputs):
                 before = batcher.seen
                 for batch in batcher.add(feed):

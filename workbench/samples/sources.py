@@ -34,7 +34,12 @@ class Source:
     """Reads a user's data once, and knows how far it has got, for messages."""
 
     def __init__(self, data: Any, inputs: Sequence[Input]) -> None:
-        self.inputs = inputs
+        #: The optional ones are among them if the first part has them.
+        self.inputs = [each for each in inputs if not each.optional]
+        self._offered: Sequence[Input] | None = inputs
+        self.tokenizer: Any = None
+        #: Whether the next part starts a sequence of feeds.
+        self.restarts = False
         self.place = ""
         self.labels: Any = None  # of the whole, where they lie apart from the samples
         self.ignored: dict[str, None] = {}
@@ -80,8 +85,9 @@ class Source:
             yield Part({self.inputs[0].name: x}, label, stacked=False)
 
     def _texts(self, texts: Texts) -> Iterator[Part]:
-        self.labels = texts.labels
-        yield from self._feeds(texts.read(self.inputs, self.warnings))
+        self.labels, self.tokenizer = texts.labels, texts.tokenizer
+        inputs = list(filter(texts.fills, self._offered or ()))
+        yield from self._feeds(texts.read(inputs, self.warnings))
 
     def _feeds(self, items: Any) -> Iterator[Part]:
         takes_text = all(np.dtype(each.dtype).hasobject for each in self.inputs)
@@ -89,7 +95,10 @@ class Source:
             self.place = f"feed {number}"
             if isinstance(item[0] if isinstance(item, tuple) and item else item, Image.Image):
                 raise _picture_in_memory()
-            if not _is_path(item) or (takes_text and not _names_file(item)):
+            if _is_sequence(item):
+                self.restarts = True
+                yield from (self._part(feed, stacked=False) for feed in item)
+            elif not _is_path(item) or (takes_text and not _names_file(item)):
                 yield self._part(item, stacked=False)
             elif _names_file(item):
                 yield from self._file(located(item))
@@ -112,9 +121,9 @@ class Source:
                 advice = " For pictures, use wb.images(folder, size=…, mean=…, std=…)."
             raise WorkbenchError(f"there are no samples: no .npy or .npz file is in it.{advice}")
         self.files += files
-        names = [each.name for each in self.inputs]
-        self.labels = labels_among(files, names)
         by_name = {file.stem: file for file in files if file.suffix.lower() == ".npy"}
+        names = [x.name for x in self._offered or () if not x.optional or x.name in by_name]
+        self.labels = labels_among(files, names)
         if len(names) > 1 and all(name in by_name for name in names):
             for arrays in zip_longest(*(contents(by_name[name]) for name in names)):
                 if any(array is None for array in arrays):
@@ -145,6 +154,8 @@ class Source:
 
     def _part(self, item: Any, stacked: bool) -> Part:
         """Name the arrays of a dict, a tuple such as (x, y), or a bare array."""
+        if self._offered:
+            self.inputs, self._offered = _given(self._offered, item), None
         names = [each.name for each in self.inputs]
         labels = None
         if _is_group(item) and len(item) == 2 and len(names) > 1 and _is_group(item[0]):
@@ -172,6 +183,16 @@ class Source:
             labels = _get(item, keys.pop(label_key))
         self.ignored.update(dict.fromkeys(check_names(keys, self.inputs)))
         return Part({name: _get(item, keys[name]) for name in names}, labels, stacked)
+
+
+def _given(inputs: Sequence[Input], item: Any) -> list[Input]:
+    """Return the inputs that are required, and the optional ones that a part has."""
+    if _is_group(item) and isinstance(item[0], Mapping):
+        item = item[0]
+    if _is_group(item) and len(item) >= len(inputs):
+        return list(inputs)
+    named = item if isinstance(item, Mapping) else ()
+    return [each for each in inputs if not each.optional or each.name in named]
 
 
 def _get(arrays: Mapping[str, Any], name: str) -> Any:
@@ -204,6 +225,10 @@ def _is_group(value: Any) -> bool:
         or (_is_array(first) and not isinstance(first, np.generic))
         or _is_group(first)
     )
+
+
+def _is_sequence(value: Any) -> bool:
+    return isinstance(value, list) and len(value) > 1 and all(isinstance(v, Mapping) for v in value)
 
 
 def _names_file(item: Any) -> bool:

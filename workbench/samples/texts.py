@@ -58,6 +58,13 @@ def texts(
     if max_length is not None and (not isinstance(max_length, int) or max_length < 1):
         raise WorkbenchError(f"max_length must be a number of tokens, not {max_length!r}.")
     description = f"texts in {files[0]}" if files else "texts"
+    tokenizer = opened_tokenizer(tokenizer, files)
+    numbers = None if classes is None else class_numbers(classes)
+    return Texts(tuple(strings), labels, tokenizer, max_length, numbers, description, tuple(files))
+
+
+def opened_tokenizer(tokenizer: Any, files: list[Path]) -> Any:
+    """Return a tokenizer in any form that `texts` takes, and add the file that it came from."""
     if isinstance(tokenizer, str | os.PathLike):
         path = located(tokenizer)
         if path.exists() or not (isinstance(tokenizer, str) and _HUB_NAME.fullmatch(tokenizer)):
@@ -71,8 +78,7 @@ def texts(
         raise WorkbenchError(
             f"Expected a tokenizer.json, a hub name or a tokenizer, not {type(tokenizer).__name__}."
         )
-    numbers = None if classes is None else class_numbers(classes)
-    return Texts(tuple(strings), labels, tokenizer, max_length, numbers, description, tuple(files))
+    return tokenizer
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,6 +95,11 @@ class Texts:
 
     def __len__(self) -> int:
         return len(self.strings)
+
+    @staticmethod
+    def fills(given: Input) -> bool:
+        """Tell whether an input is for it to fill. Only it knows what is padding."""
+        return not given.optional or given.name == "attention_mask"
 
     def read(self, inputs: Sequence[Input], warnings: list[str]) -> Iterator[Feed]:
         """Yield a feed for each text, padded if the model fixes the length."""
@@ -133,12 +144,13 @@ class Texts:
 
 def _role(given: Input, count: int) -> str:
     for words, role in _ROLES.items():
-        if re.search(words, given.name.lower()):
+        if not given.advice and re.search(words, given.name.lower()):
             return role
     if count == 1 and np.dtype(given.dtype).kind in "iu":
         return "input_ids"
     raise WorkbenchError(
         f"wb.texts cannot fill the input {given.name!r}. It gives {listed(_ROLES.values())}."
+        f"{given.advice}"
     )
 
 

@@ -94,7 +94,7 @@ class _Compiled:
         }
         runtime = core()
         with temporary_folder() as folder:
-            write(graph, path := Path(folder, "model.onnx"))
+            write(graph, path := Path(folder, "model.onnx"), "weights.data")
             try:
                 self.model = runtime.compile_model(runtime.read_model(path), "CPU", settings)
             except Exception as error:  # the runtime's errors have no common base

@@ -13,7 +13,8 @@ from workbench.measure.outputs.output import Kind
 
 _TITLES = {
     "sqnr": "SQNR", "psnr": "PSNR", "iou": "IoU", "rmse": "RMSE",
-    "matched": "matched rows", "spectral-distance": "spectral distance",
+    "matched": "matched rows", "unchanged": "unchanged answers",
+    "spectral-distance": "spectral distance",
 }  # fmt: skip
 
 
@@ -67,6 +68,7 @@ MATCHED = Figure("matched", 1, (0.9, 0.7), share=True, unit="%")
 PSNR = Figure("psnr", math.inf, (30, 24), of_ratio=_decibels, style=".1f", unit=" dB")
 SPECTRAL = Figure("spectral-distance", 0, (3.5, 6), False, style=".2f", unit=" dB")
 DIVERGENCE = Figure("divergence", 0, (0.05, 0.3), False, style=".3g", unit=" nats")
+UNCHANGED = Figure("unchanged", 1, (0.8, 0.5), share=True, unit="%")
 PERPLEXITY = Figure("perplexity", higher_is_better=False, of_ratio=np.exp)
 TOP_1, TOP_5 = Figure("top-1", share=True), Figure("top-5", share=True)
 RMSE = Figure("rmse", higher_is_better=False, of_ratio=np.sqrt)
@@ -76,7 +78,7 @@ RATIO = Figure("ratio", 0)
 #: Each kind's figures that need no labels. The first leads.
 OF_KIND: dict[Kind, tuple[Figure, ...]] = {
     "classes": (AGREEMENT,),
-    "tokens": (DIVERGENCE, PERPLEXITY, AGREEMENT),
+    "tokens": (DIVERGENCE, PERPLEXITY, AGREEMENT, UNCHANGED),
     "mask": (IOU, AGREEMENT),
     "boxes": (MATCHED,),
     "picture": (PSNR,),
@@ -99,8 +101,9 @@ def find(name: str) -> Figure:
 def as_noise(figure: Figure, error: float) -> float:
     """Return the relative amplitude of noise that is as bad as a figure's distance from exact.
 
-    The two grow in proportion, and are just good at the same point.
+    The two grow in proportion, and are just good at the same point. A divergence is a power.
     """
     assert figure.limits is not None
     assert figure.exact is not None
-    return float(10 ** (-SQNR_LIMITS[0] / 20) * abs(error / (figure.limits[0] - figure.exact)))
+    share = abs(error / (figure.limits[0] - figure.exact))
+    return float(10 ** (-SQNR_LIMITS[0] / 20) * share ** (0.5 if figure is DIVERGENCE else 1))

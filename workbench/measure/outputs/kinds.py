@@ -13,6 +13,7 @@ from workbench.measure.outputs.masks import masked
 from workbench.measure.outputs.output import Kind, Output
 from workbench.measure.outputs.tail import Tail
 from workbench.memo import cached_property
+from workbench.runtime.decoder import Decoder
 from workbench.samples import Feed
 
 _NAMED_FEATURES = re.compile("embed|feat|hidden|pooler|latent", re.IGNORECASE)
@@ -34,7 +35,12 @@ class Example(NamedTuple):
     labels: Array | None
 
 
-def infer(graph: Graph, examples: Sequence[Example], given: Mapping[str, str]) -> list[Output]:
+def infer(
+    graph: Graph,
+    examples: Sequence[Example],
+    given: Mapping[str, str],
+    decoder: Decoder | None = None,
+) -> list[Output]:
     """Describe each numeric output that `given`, the user's own kinds, does not say to ignore."""
     first = examples[0].outputs
     names = [
@@ -44,7 +50,25 @@ def infer(graph: Graph, examples: Sequence[Example], given: Mapping[str, str]) -
     ]
     if not names:
         raise WorkbenchError("The model has no numeric output whose accuracy could be measured.")
-    return [describe(graph, examples, name, given.get(name)) for name in dict.fromkeys(names)]
+    return [
+        _logits(decoder)
+        if decoder and name == decoder.logits and given.get(name, "tokens") == "tokens"
+        else describe(graph, examples, name, given.get(name))
+        for name in dict.fromkeys(names)
+    ]
+
+
+def _logits(decoder: Decoder) -> Output:
+    return Output(
+        decoder.logits,
+        "tokens",
+        "it holds a decoder's scores for the vocabulary",
+        batch_axis=0,
+        axis=2,
+        padding=decoder.mask if decoder.mask in decoder.graph.inputs else None,
+        tokens=decoder.tokens,
+        answers=decoder.has_encoder,
+    )
 
 
 def describe(

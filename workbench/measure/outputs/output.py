@@ -31,6 +31,8 @@ class Output:
     #: The input that marks its real positions, and the one that holds their tokens.
     padding: str | None = None
     tokens: str | None = None
+    #: Whether those tokens are a whole answer, such as a translation, that the float model wrote.
+    answers: bool = False
     #: The range of a picture's pixels.
     peak: float = 1.0
     #: What a sample's values usually are, and the places that hold far smaller ones than the rest.

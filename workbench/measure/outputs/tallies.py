@@ -12,6 +12,7 @@ from workbench.measure.outputs.masks import without_masks
 from workbench.measure.outputs.output import Output
 from workbench.measure.outputs.rows import matched_rows
 from workbench.measure.outputs.sound import aligned_spectra, pauses, spectral_distances
+from workbench.measure.outputs.tokens import Tokens, pieces
 from workbench.samples import Feed
 
 #: What is counted, with a numerator and a denominator for each sample, and perhaps for each class.
@@ -53,15 +54,16 @@ def _of_output(output: Output, wanted: Array, got: Array, feed: Feed) -> Iterato
     if not wanted.size:
         return
     real = _real_positions(output, wanted, feed)
+    if output.kind == "tokens":
+        yield from _of_tokens(output, wanted, got, real, feed)
+        return
     yield from _of_noise(output, wanted, got, real)
-    if output.kind in ("classes", "mask", "tokens"):
+    if output.kind in ("classes", "mask"):
         chosen, given = output.decisions(wanted), output.decisions(got)
         yield figures.AGREEMENT.name, *_over(chosen == given, real)
     match output.kind:
         case "mask":
             yield figures.IOU.name, *_overlaps(chosen, given)
-        case "tokens":
-            yield from _of_tokens(output, wanted, got, real, feed)
         case "embedding":
             yield figures.COSINE.name, *_over(_cosines(wanted, got, output.axis or -1), real)
         case "picture":
@@ -121,21 +123,24 @@ def _of_sounds(wanted: Array, got: Array) -> Iterator[Tally]:
 def _of_tokens(
     output: Output, wanted: Array, got: Array, real: Array | None, feed: Feed
 ) -> Iterator[Tally]:
-    ours, theirs = _log_shares(output, wanted), _log_shares(output, got)
-    terms = np.where(ours > -1e3, np.exp(ours) * (ours - theirs), 0)
-    yield figures.DIVERGENCE.name, *_over(terms.sum(-1), real)
-    if output.tokens and (following := feed[output.tokens][:, 1:]).size:
+    sums = defaultdict[str, Array](lambda: np.zeros((2, len(wanted))))
+    for piece in pieces(wanted.shape[1], wanted[:, 0].size):
+        kept = None if real is None else real[:, piece]
+        for name, *pair in _of_noise(output, wanted[:, piece], got[:, piece], kept):
+            sums[name] += pair
+    yield from ((name, pair[0], pair[1]) for name, pair in sums.items())
+    moved = Tokens.of(output, wanted, got, feed[output.tokens] if output.tokens else None)
+    agreeing, positions = _over(np.equal(*moved.choices), real)
+    yield figures.AGREEMENT.name, agreeing, positions
+    yield figures.DIVERGENCE.name, *_over(moved.divergence, real)
+    if output.answers:  # greedy decoding leaves float's way only where it chooses another token
+        yield figures.UNCHANGED.name, agreeing == positions, np.ones(len(wanted))
+    if output.tokens and wanted.shape[1] > 1:
         both = None if real is None else real[:, 1:] & real[:, :-1]
-        for name, logs in ((FLOAT_PERPLEXITY, ours), (figures.PERPLEXITY.name, theirs)):
-            picked = np.take_along_axis(logs[:, :-1], following[..., None].astype(int), -1)
-            yield name, *_over(-picked[..., 0], both)
-
-
-def _log_shares(output: Output, scores: Array) -> Array:
-    scores = np.moveaxis(scores, output.axis or -1, -1).astype(np.float64)
-    scores = np.log(scores) if output.probabilities else scores
-    scores = scores - scores.max(-1, keepdims=True)
-    return np.asarray(scores - np.log(np.exp(scores).sum(-1, keepdims=True)))
+        for name, loss in zip(
+            (FLOAT_PERPLEXITY, figures.PERPLEXITY.name), moved.losses, strict=True
+        ):
+            yield name, *_over(loss[:, :-1], both)
 
 
 def _cosines(wanted: Array, got: Array, axis: int) -> Array:
