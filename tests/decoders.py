@@ -67,7 +67,8 @@ def _body(blocks, p="", cached=True, masked=True, source=False):
         lines += [
             f"$before = {past}  $total = Add ($before, $n)",
             "$size = Concat <axis=0> (second, $total)  $seen = Expand (one, $size)",
-            "$counts = CumSum <exclusive=1> ($seen, one)  $at = Slice ($counts, $minus, far, second)",
+            "$counts = CumSum <exclusive=1> ($seen, one)",
+            "$at = Slice ($counts, $minus, far, second)",
         ]
     lines += [
         "$placed = Gather (places, $at)  $h0 = Add ($rows, $placed)",
@@ -122,10 +123,10 @@ def decoder(blocks=2, *, cache=True, merged=False, tied=True, source=False, **we
     body = scope("", cache)
     if merged:
         inputs += ["bool[1] use_cache_branch"]
-        branches = (
-            f"then_branch = a () => {scope('c_', True)}, else_branch = b () => {scope('p_', False)}"
-        )
-        body = f"{body.partition('{')[0]} {{ {', '.join(results)} = If (use_cache_branch) <{branches}> }}"
+        then, other = scope("c_", True), scope("p_", False)
+        branches = f"then_branch = a () => {then}, else_branch = b () => {other}"
+        choice = f"If (use_cache_branch) <{branches}>"
+        body = f"{body.partition('{')[0]} {{ {', '.join(results)} = {choice} }}"
     proto = model(f"({', '.join(inputs)}) => {body}", **_weights(blocks, tied) | weights)
     names = {f"past{n}{t}": f"past_key_values.{n}.{t}" for n, t in slots}
     _rename(proto.graph, names | {f"{t}{n}": f"present.{n}.{t}" for n, t in slots})

@@ -14,7 +14,7 @@ import numpy as np
 from workbench.algorithms.regions import Region
 from workbench.calibration.statistics import Statistics
 from workbench.formats.format import Format
-from workbench.graph.arrays import abs_max
+from workbench.graph.arrays import abs_max, levelled
 from workbench.graph.graph import Array
 from workbench.graph.layer import Layer
 from workbench.graph.operators import CLAMPS
@@ -107,12 +107,6 @@ def _rounding(plan: Draft, layer: Layer) -> _Rounding | None:
     return _Rounding(weight.format.largest, weight.format.block or layer.inputs)
 
 
-def _alike(rows: Array) -> Array:
-    """Scale long rows down. With no step to share, a huge token counts for no more than another."""
-    lengths = np.linalg.norm(rows, axis=1, keepdims=True)
-    return np.asarray(rows * np.minimum(np.median(lengths) / np.maximum(lengths, 1e-30), 1))
-
-
 class _Sink(NamedTuple):
     rounding: _Rounding
     channels: Array
@@ -131,7 +125,7 @@ class _Noise:
         self.summaries = {tensor: statistics.relevant(tensor) for tensor in region.quantized}
         self.unpaired = {t: plan.per_token(t) for t in region.quantized if not plan.quantizer(t)}
         self.samples = {
-            tensor: _alike(summary.sample) if tensor in self.unpaired else summary.sample
+            tensor: levelled(summary.sample) if tensor in self.unpaired else summary.sample
             for tensor, summary in self.summaries.items()
         }
         self.parts = [region.parts[tensor] for tensor in region.quantized]

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from itertools import product
 
 from workbench.algorithms.neighbours import obstacle
 from workbench.calibration.statistics import Statistics
@@ -15,10 +16,12 @@ from workbench.graph.operators import WEIGHTED
 from workbench.graph.patterns import results
 from workbench.graph.weights import Weight, weights_of
 from workbench.lowering.per_token import PER_TOKEN
+from workbench.lowering.rows import ROWS
 from workbench.lowering.unpacked import weights_only
 from workbench.plan.draft import Draft
 from workbench.plan.form import INTEGER
 from workbench.plan.plan import PlanView
+from workbench.runtime.decoder import runs_for_each_token
 
 #: The block of `w4`, unless another is asked for.
 USUAL_BLOCK = 32
@@ -59,6 +62,14 @@ def reformat(
             plan.quantize(node, f"as {name}: {reason}")
         elif plan.format_of(node) != name:
             plan.note(node, "quantized", f"as {name}: {reason}")
+    elif plan.forms.get(node.name) is ROWS and (name != "w4" or weights[0].input_axis == 1):
+        rows = (
+            Int4(axis=1, block=block or USUAL_BLOCK)
+            if name == "w4"
+            else plan.table.weights.along(0)
+        )
+        plan.update(node.edge(0), format=rows)
+        plan.note(node, "quantized", f"as {name}: {reason}")
     elif any(holds_mask(*statistics.constant_extremes(w.edge.tensor)) for w in weights):
         plan.decline(node, "its weight holds a mask, which no step serves")
     else:
@@ -67,6 +78,24 @@ def reformat(
             plan.store(node, weight.edge, _stored_as(plan, node, weight, name, block))
         plan.forms[node.name] = PER_TOKEN if name == "w8a8-token" else weights_only(plan, node)
         plan.note(node, "quantized", f"as {name}: {reason}")
+    _lend(plan, node)
+
+
+def _lend(plan: Draft, node: Node) -> None:
+    """Have the lookups in a tied table take the codes of its layer, in blocks or by rows."""
+    graph = plan.graph
+    for table, weight in graph.ties.items():
+        layers = filter(None, (Layer.of(graph, reader) for reader in graph.readers(weight)))
+        for layer, edge in product(layers, graph.edges(table)):
+            pair, own = plan.quantizer(layer.weight_edge), plan.quantizer(edge)
+            if not own or plan.forms.get(edge.reader) is not ROWS:
+                continue
+            format = plan.table.weights.along(0)
+            if pair and pair.format.block:
+                format = pair.format.turned(layer.channel_axis == 1)
+            free = edge.reader not in plan.asked or own.bits == format.bits
+            if free and node.name in (layer.node.name, edge.reader if format.block else ""):
+                plan.update(edge, format=format)
 
 
 def _stored_as(plan: Draft, node: Node, weight: Weight, name: FormatName, block: int) -> Format:
@@ -74,11 +103,20 @@ def _stored_as(plan: Draft, node: Node, weight: Weight, name: FormatName, block:
     usual = plan.table.weights
     if name == "w4":
         return Int4(axis=weight.input_axis, block=block or USUAL_BLOCK)
+    if name == "w8" and not block and _pays_for_blocks(plan, node, weight):
+        block = USUAL_BLOCK
     if name == "w8" and 0 < block <= weight.depth:
         return replace(usual, axis=weight.input_axis, block=block)
     if weight.output_axis is None and weight.depth > 1:
         return replace(usual, axis=weight.input_axis, block=weight.depth)
     return usual if Layer.of(plan.graph, node) else usual.along(weight.output_axis)
+
+
+def _pays_for_blocks(plan: Draft, node: Node, weight: Weight) -> bool:
+    """Only blocks stay codes in memory, and one token at a time is as quick as they are read."""
+    matrix = node.op in ("Gemm", "MatMul") and (weight.edge.index, weight.output_axis) == (1, 1)
+    possible = Int4().opset <= plan.graph.opset and weight.depth % USUAL_BLOCK == 0
+    return matrix and possible and runs_for_each_token(plan.graph, node)
 
 
 def edges_to_widen(plan: Draft, node: Node) -> list[Edge]:

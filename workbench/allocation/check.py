@@ -20,6 +20,7 @@ from workbench.targets.base import Runner, Target
 _SHARE, _PRODUCTS = 1 / 8, 1.5e10
 _LEAST_FEEDS, _MOST_FEEDS = 2, 64
 _LEAST_PASSES = 4
+_ROWS = 8192
 
 
 class Check:
@@ -34,6 +35,8 @@ class Check:
             order = np.random.default_rng(0).permutation(order).tolist()
         #: Feeds to fit weights to: those that the check does not take, as far as there are any.
         self.other_feeds = tuple(sorted(order[-max(3 * count // 2, 4 * affordable) :]))
+        #: The same for 4 bits, or a language model, which need rows enough for every layer.
+        self.many_feeds = tuple(sorted(order[-max(_feeds_for_rows(statistics), 4 * affordable) :]))
         #: How many backward passes are in proportion to calibrating.
         self.passes = max(len(samples) // 4, _LEAST_PASSES)
         checked = samples.subset(sorted(order[:count]))
@@ -60,6 +63,13 @@ class Check:
             with_fixed_noise(self.baseline.graph).with_outputs(n.output for n in self._lengths)
         )
         return lambda feed: run({**feed, **lengths(feed)})
+
+
+def _feeds_for_rows(statistics: Statistics) -> int:
+    graph = statistics.graph
+    layers = filter(None, (Layer.of(graph, node) for node in graph.nodes))
+    rows = [s.count / s.feeds for each in layers if (s := statistics.get(each.node.inputs[0]))]
+    return math.ceil(_ROWS / min(rows, default=1))
 
 
 def _products(statistics: Statistics) -> float:

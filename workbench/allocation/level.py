@@ -16,8 +16,8 @@ def level(accuracy: Accuracy) -> float:
 
 def _levels(measured: OutputAccuracy) -> Iterator[float]:
     output, figure = measured.output, measured.figure
-    # A wave that is shifted in time has a low SQNR, and may sound the same.
-    by_figure = output.kind == "sound" or (output.discrete and output.kind != "values")
+    # A wave that is shifted in time has a low SQNR, and may sound the same. So do scores.
+    by_figure = output.kind in ("sound", "tokens") or (output.discrete and output.kind != "values")
     if by_figure and figure.limits and figure.exact is not None:
         noise = as_noise(figure, measured.estimate.value - figure.exact)
         yield -20 * math.log10(noise) if noise else math.inf

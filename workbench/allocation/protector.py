@@ -12,6 +12,7 @@ from workbench.allocation.level import level
 from workbench.allocation.market import Formats, Market
 from workbench.allocation.reasons import explained, weights_alone
 from workbench.allocation.survey import Survey, for_tokens, survey
+from workbench.allocation.widening import Widening
 from workbench.errors import WorkbenchError
 from workbench.graph.layer import Layer
 from workbench.measure.accuracy import Accuracy
@@ -22,6 +23,7 @@ from workbench.pipeline import Pipeline
 from workbench.plan.numbers import Numbers
 from workbench.recipe import Recipe
 from workbench.recipe.edits import all_in
+from workbench.runtime.decoder import writes_tokens
 
 #: A model is healthy if the first feeds come out this many dB over the aim.
 _CLEARLY = 3.0
@@ -51,41 +53,82 @@ class Protector:
         plan, target = self._plain.plan, targets.find(self.recipe.target)
         if any(pair.pinned for pairs in plan.quantizers.values() for pair in pairs):
             return Advice("the model came with quantizers of its own, which are pinned")
-        check = Check(self.pipeline.statistics(plan.graph), target, self.conditions)
+        statistics = self.pipeline.statistics(plan.graph)
+        check = Check(statistics, target, self.conditions)
+        plenty = self._narrow or writes_tokens(plan.graph)
+        bare = Advice(
+            feeds=check.many_feeds if plenty else check.other_feeds, statistics=statistics
+        )
+        advice = self._measured(check, bare, aim, enough)
+        return advice._replace(feeds=bare.feeds, statistics=statistics)
+
+    def _measured(self, check: Check, bare: Advice, aim: float, enough: float) -> Advice:
+        plan, start = self._plain.plan, self._advised(bare) if self._narrow else self._plain
         try:
-            measured = check.measure(self._plain, enough=aim + _CLEARLY)
+            measured = check.measure(start, enough=aim + _CLEARLY)
         except WorkbenchError as error:
             return Advice(f"the outputs cannot be measured. {error}")
-        found = f"{measured.samples} calibration samples come out at {level(measured):.1f} dB"
+        found = f"{measured.samples} calibration samples come out at {_written(measured)}"
         if level(measured) >= aim:
             return Advice(f"{found}, which meets the aim of {aim:g}")
         try:
-            advice = self._by_budget(check, measured, aim, enough)
+            choose = self._by_size if self._narrow else self._by_budget
+            advice = choose(check, bare, measured, aim, enough)
         except WorkbenchError as error:
             advice = weights_alone(plan)._replace(summary=f"but there is no error budget. {error}")
         return advice._replace(summary=f"{found}, {advice.summary}")
 
-    def _by_budget(self, check: Check, measured: Accuracy, aim: float, enough: float) -> Advice:
+    def _by_size(
+        self, check: Check, bare: Advice, measured: Accuracy, aim: float, enough: float
+    ) -> Advice:
+        """The user chose 4 bits, so only an aim of their own is worth more than a few layers."""
+        widening = self._surveys((), partial(Widening.of, self._advised(bare), check, measured))
+        market, narrow = widening.market, widening.narrow
+        start = Candidate(narrow, market.noise(narrow), level(measured))
+
+        def measure(formats: Formats) -> float:
+            advice = bare._replace(formats=widening.explained(formats))
+            return level(check.measure(self._advised(advice)))
+
+        if enough >= aim:
+            best = Approach(market, start, len(measured.by_output), measure).to(aim)
+            return Advice(
+                f"and {_reached(best)} with these choices", widening.explained(best.formats)
+            )
+        few = widening.few(start.allowed(aim))
+        share = 1 - market.noise(few) / (start.noise or 1)
+        words = f"and the layers that get 8 bits held {share:.0%} of the error"
+        return Advice(words if share else "and no layer stands out", widening.explained(few))
+
+    def _by_budget(
+        self, check: Check, bare: Advice, measured: Accuracy, aim: float, enough: float
+    ) -> Advice:
         surveyed = self._surveys((), partial(self._survey, check, measured))
         plain = surveyed.modelled()
         start = Candidate(surveyed.formats, plain.noise(surveyed.formats), level(measured))
         outputs = len(measured.by_output)
         room = _room(plain, first_guess(start, aim, outputs), measured)
         rounded = _worth_rounding(surveyed, plain, first_guess(start, aim + room, outputs))
-        advice = partial(explained, surveyed, plain, rounded, check.other_feeds)
+        advice = partial(explained, surveyed, plain, rounded)
 
         def measure(formats: Formats) -> float:
-            recipe = self.recipe.enable(ProtectSensitive.name)
-            return level(check.measure(self._numbers(recipe, advice(formats))))
+            given = advice(formats)._replace(feeds=bare.feeds, statistics=bare.statistics)
+            return level(check.measure(self._advised(given)))
 
         market = surveyed.modelled(rounded) if rounded else plain
         most_cost = plain.cost(start.formats) * _DEAR + _TRIFLING_NS / surveyed.times.whole
         best = Approach(market, start, outputs, measure).to(aim + room, enough + room, most_cost)
-        reached = f"at {best.level:.1f} dB" if math.isfinite(best.level) else "exact"
-        summary = f"and {reached} with these choices"
+        summary = f"and {_reached(best)} with these choices"
         if best.level < aim:
             summary += f"; {aim:g} dB would cost over a tenth of the speed"
         return advice(best.formats)._replace(summary=summary)
+
+    @property
+    def _narrow(self) -> bool:
+        return bool(self.recipe["formats"].default == "w4")
+
+    def _advised(self, advice: Advice) -> Numbers:
+        return self._numbers(self.recipe.enable(ProtectSensitive.name), advice)
 
     def _numbers(self, recipe: Recipe, advice: Advice | None = None) -> Numbers:
         passes = recipe.enabled(lambda *_: advice or Advice())
@@ -106,6 +149,15 @@ class Protector:
             measured,
             passes=check.passes,
         )
+
+
+def _written(accuracy: Accuracy) -> str:
+    nats = "" if accuracy.divergence is None else f" (a divergence of {accuracy.divergence:.2g})"
+    return f"{level(accuracy):.1f} dB{nats}"
+
+
+def _reached(best: Candidate) -> str:
+    return f"at {best.level:.1f} dB" if math.isfinite(best.level) else "exact"
 
 
 def _room(market: Market, allowed: float, measured: Accuracy) -> float:

@@ -13,7 +13,6 @@ def explained(
     surveyed: Survey,
     market: Market,
     rounded: Collection[str],
-    feeds: tuple[int, ...],
     formats: Formats,
 ) -> Advice:
     """Give each change its reason: the share of the error that it removes."""
@@ -22,7 +21,7 @@ def explained(
     total = sum(noise.values()) or 1
 
     def reason(node: str) -> str:
-        share = noise[node] / total
+        share = noise[surveyed.leaders.get(node, node)] / total
         held = f"its quantizers held {share:.1%} of the error"
         return held if share >= 0.005 else f"{held}, and save little time beside its neighbours"
 
@@ -32,7 +31,8 @@ def explained(
         "and adaptive rounding costs no speed"
         for node in rounded
     }
-    return Advice("", changed, reasons, feeds)
+    reasons |= {twin: reasons[node] for twin, node in surveyed.leaders.items() if node in reasons}
+    return Advice("", changed, reasons)
 
 
 def weights_alone(plan: Plan) -> Advice:

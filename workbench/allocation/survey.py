@@ -8,6 +8,7 @@ from workbench.allocation.costs import Times, stored_bytes
 from workbench.allocation.market import STATIC, Formats, Link, Market, Offer
 from workbench.formats.names import FormatName
 from workbench.graph.graph import Edge, Graph, Node
+from workbench.graph.layer import Layer
 from workbench.graph.patterns import source as maker_of
 from workbench.measure.accuracy import Accuracy
 from workbench.measure.budget.pricing import PASSES, price
@@ -26,6 +27,8 @@ _UNGUARDED = 0.6
 _SIZE = 0.5
 #: The feeds that are priced hold about this many values.
 _VALUES = 2**28
+#: A language model is priced on this many sequences, however large it is.
+LEAST_OF_TOKENS = 4
 
 
 @dataclass(frozen=True)
@@ -57,8 +60,22 @@ class Survey:
         held = sum(self.weights[node][name] for node, name in self.formats.items())
         return held / (self.noise or 1)
 
+    @cached_property
+    def leaders(self) -> Mapping[str, str]:
+        """For a layer that no feed ran, as on a decoder's cache, one with its weight that did."""
+        graph, size = self.plan.graph, self.times.size
+        layers = filter(None, (Layer.of(graph, graph.by_name[name]) for name in self.weights))
+        return {
+            layer.node.name: other.node.name
+            for layer in layers
+            for other in layer.sharers
+            if size(other.node.output) and not size(layer.node.output)
+            if other.node.name in self.weights
+        }
+
     def changes(self, formats: Formats) -> dict[str, FormatName]:
-        return {node: name for node, name in formats.items() if name != self.formats[node]}
+        chosen = {node: formats[self.leaders.get(node, node)] for node in formats}
+        return {node: name for node, name in chosen.items() if name != self.formats[node]}
 
     def modelled(self, rounded: Collection[str] = ()) -> Market:
         """Return the market at costs that no clock decides."""
@@ -136,7 +153,8 @@ def survey(
                 own[key].append(source.on(edge))
     sources = [*pairs.values(), *(source for group in own.values() for source in group)]
     clipped = [each.clipping for each in pairs.values() if each.clipping and clipping]
-    prices = price(graph, sources + clipped, evaluator, measured, _VALUES, least=1, most=passes)
+    least = min(LEAST_OF_TOKENS if measured.divergence is not None else 1, passes)
+    prices = price(graph, sources + clipped, evaluator, measured, _VALUES, least, passes)
 
     weights, tokens = (
         defaultdict[str, dict[FormatName, float]](dict),

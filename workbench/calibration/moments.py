@@ -1,49 +1,102 @@
 """The second moments of what each layer's weight multiplies, for adaptive rounding."""
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from workbench.graph.arrays import levelled
 from workbench.graph.graph import Array, Graph
 from workbench.graph.layer import Layer
 from workbench.progress import track
+from workbench.runtime.blas import single_threaded
 from workbench.runtime.probe import Probe
 from workbench.runtime.session import Provider, side_by_side
 from workbench.samples import Feed
+from workbench.samples.storage import Shelf
 
 #: The most positions of a layer that are used, over all feeds, and that wait to be multiplied.
 _ROWS = 16_384
-_BATCH = 1024
+_BATCH = 512
 #: Correlations shrink as if this many uncorrelated rows had been added for each column.
 _DOUBT = 0.5
+#: A pass over the data gathers moments of this share of the model's size, or of this many bytes.
+_SHARE, _LEAST_BYTES = 1 / 3, 2**28
 
 
-def second_moments(
-    graph: Graph, layers: Sequence[Layer], feeds: Sequence[Feed], providers: Sequence[Provider]
-) -> dict[str, Array]:
-    """Return, for each layer that ran, `E[x xᵀ]` as `[group, kernel × input, kernel × input]`."""
-    probe = Probe(graph, (layer.node.inputs[0] for layer in layers), providers)
-    most = max(16, _ROWS // len(feeds))
+class Moments:
+    """`E[x xᵀ]` of layers' inputs, as `[group, kernel × input, kernel × input]`.
 
-    def observe(index: int) -> list[list[Array]]:
-        values, random = probe(feeds[index]), np.random.default_rng(index)
-        return [
-            [
-                _patches(layer, x, most, random)
-                for x in values.get(layer.node.inputs[0], ())
-                if x.size
-            ]
-            for layer in layers
-        ]
+    All of them may be larger than the model. So they are gathered for a few layers at a time, and
+    wait on disk. Layers that multiply the same rows share theirs.
+    """
 
-    totals = [_Total() for _ in layers]
-    observed = side_by_side(observe, range(len(feeds)))
-    for patches in track(observed, "Measuring second moments", len(feeds)):
-        for total, found in zip(totals, patches, strict=True):
-            total.add(found)
-    pairs = zip(layers, totals, strict=True)
-    return {layer.node.name: total.mean() for layer, total in pairs if total.rows}
+    def __init__(
+        self, graph: Graph, feeds: Sequence[Feed], providers: Sequence[Provider], tokens: bool
+    ) -> None:
+        """With `tokens`, no row counts for more than a usual one, as a first token's would."""
+        self._graph, self._feeds, self._providers, self._tokens = graph, feeds, providers, tokens
+        self._shelf, self._lock = Shelf(), threading.RLock()
+        #: The diagonals, or None for what never ran.
+        self._powers: dict[Hashable, Array | None] = {}
+
+    def require(self, layers: Iterable[Layer]) -> None:
+        with self._lock:
+            missing = {key_of(each): each for each in layers if key_of(each) not in self._powers}
+            room, group = max(self._graph.nbytes * _SHARE, _LEAST_BYTES), list[Layer]()
+            for layer in missing.values():
+                if group and sum(map(_nbytes, [*group, layer])) > room:
+                    self._gather(group)
+                    group = []
+                group.append(layer)
+            if group:
+                self._gather(group)
+
+    def power(self, layer: Layer) -> Array | None:
+        """Return the diagonal of a layer's moments, unless no feed reached it."""
+        self.require([layer])
+        return self._powers[key_of(layer)]
+
+    def __getitem__(self, layer: Layer) -> Array:
+        return self._shelf[key_of(layer)]["moments"]
+
+    def _gather(self, layers: Sequence[Layer]) -> None:
+        probe = Probe(self._graph, (layer.node.inputs[0] for layer in layers), self._providers)
+        most, totals = max(16, _ROWS // len(self._feeds)), [_Total() for _ in layers]
+
+        def observe(index: int) -> list[list[Array]]:
+            values = probe(self._feeds[index])
+            return [self._rows(layer, values, most, index) for layer in layers]
+
+        observed = side_by_side(observe, range(len(self._feeds)))
+        with single_threaded():
+            for rows in track(observed, "Measuring second moments", len(self._feeds)):
+                for total, found in zip(totals, rows, strict=True):
+                    total.add(found)
+                list(side_by_side(_Total.flush, [total for total in totals if total.full]))
+            for layer, moments in zip(layers, side_by_side(_Total.mean, totals), strict=True):
+                self._powers[key_of(layer)] = None
+                if moments is not None:
+                    self._shelf[key_of(layer)] = {"moments": moments}
+                    self._powers[key_of(layer)] = np.einsum("gii->gi", moments).copy()
+
+    def _rows(
+        self, layer: Layer, values: Mapping[str, list[Array]], most: int, seed: int
+    ) -> list[Array]:
+        random, arrays = np.random.default_rng(seed), values.get(layer.node.inputs[0], ())
+        found = [_patches(layer, x, most, random) for x in arrays if x.size]
+        return [levelled(rows) for rows in found] if self._tokens else found
+
+
+def key_of(layer: Layer) -> Hashable:
+    """Return what is equal for layers whose moments are."""
+    return layer.node.inputs[0], layer.node.op == "Conv" and layer.node.name
+
+
+def _nbytes(layer: Layer) -> int:
+    depth = layer.weight.size // layer.outputs
+    return 4 * layer.groups * depth * (depth + _BATCH)
 
 
 def _patches(layer: Layer, x: Array, most: int, random: np.random.Generator) -> Array:
@@ -79,20 +132,24 @@ class _Total:
         self._waiting: list[Array] = []
         self._sum: Array | float = 0.0
 
+    @property
+    def full(self) -> bool:
+        return sum(patch.shape[1] for patch in self._waiting) >= _BATCH
+
     def add(self, patches: list[Array]) -> None:
         self._waiting += patches
         self.rows += sum(patch.shape[1] for patch in patches)
-        if sum(patch.shape[1] for patch in self._waiting) >= _BATCH:
-            self._flush()
 
-    def _flush(self) -> None:
+    def flush(self) -> None:
         if self._waiting:
             rows, self._waiting = np.concatenate(self._waiting, axis=1), []
             self._sum += rows.swapaxes(1, 2) @ rows
 
-    def mean(self) -> Array:
-        self._flush()
-        moments = np.asarray(self._sum)
+    def mean(self) -> Array | None:
+        if not self.rows:
+            return None
+        self.flush()
+        moments, self._sum = np.asarray(self._sum), 0.0
         power = np.einsum("gii->gi", moments) / self.rows
         # With few rows for its size, much of what seems correlated is chance.
         moments /= self.rows + _DOUBT * moments.shape[1]

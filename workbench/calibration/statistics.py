@@ -13,10 +13,11 @@ import numpy as np
 
 from workbench.calibration import store
 from workbench.calibration.collect import collect
-from workbench.calibration.moments import second_moments
+from workbench.calibration.moments import Moments
 from workbench.calibration.ranges import NEED_HISTOGRAM, choose_range
 from workbench.calibration.summary import Summary
 from workbench.errors import WorkbenchError
+from workbench.formats.grid import Grid
 from workbench.graph.graph import Array, Graph, Node
 from workbench.graph.layer import Layer
 from workbench.graph.operators import ELEMENTWISE, MOVES, POOLS, WEIGHTED
@@ -25,13 +26,13 @@ from workbench.io.write import fingerprint
 from workbench.memo import Memo, cached_property
 from workbench.plan.plan import PlanView
 from workbench.plan.quantizer import Quantizer
-from workbench.runtime.decoder import Decoder
+from workbench.runtime.decoder import Decoder, writes_tokens
 from workbench.runtime.session import CPU, Provider
 from workbench.samples import Samples
+from workbench.samples.storage import Shelf
 
 #: The bound on remembered codes and steps, as a multiple of the float weights' size.
 _MEMO_SHARE = 0.75
-_FACTORIZED_BYTES = 2**29
 
 _BOUNDED = {
     "Gelu": (-0.17, math.inf),
@@ -64,9 +65,8 @@ class Statistics:
         self.graph, self._data = graph, data
         self.memo = Memo(int(graph.nbytes * _MEMO_SHARE) + 2**26, _nbytes)
         #: For what is worked out from second moments, which is larger than the weights.
-        self.factorized = Memo(_FACTORIZED_BYTES, _nbytes)
+        self.factorized = Shelf()
         self._summaries: dict[str, Summary | None] = {}
-        self._moments: dict[str, Array | None] = {}
         self._parts: dict[tuple[int, ...], Statistics] = {}
         self._lock = threading.RLock()
 
@@ -176,15 +176,10 @@ class Statistics:
                     witnesses[path] += results(graph, node)
         return dict(witnesses)
 
-    def second_moments(self, layers: Sequence[Layer]) -> dict[str, Array]:
-        """Return `E[x xᵀ]` of each layer's input. The first request takes a pass of its own."""
-        with self._lock:
-            missing = [layer for layer in layers if layer.node.name not in self._moments]
-            if missing and self._data.feeds:
-                found = second_moments(self.graph, missing, self._data.feeds, self._data.providers)
-                self._moments.update({m.node.name: found.get(m.node.name) for m in missing})
-            known = ((each.node.name, self._moments.get(each.node.name)) for each in layers)
-            return {name: found for name, found in known if found is not None}
+    @cached_property
+    def moments(self) -> Moments:
+        """The second moments of layers' inputs, which take passes of their own."""
+        return Moments(self.graph, self.samples, self._data.providers, writes_tokens(self.graph))
 
     def of_feeds(self, feeds: tuple[int, ...]) -> "Statistics":
         """Return the statistics of some of the feeds, for what would take too long on all."""
@@ -226,5 +221,5 @@ def result_bounds(graph: Graph, node: Node) -> tuple[float, float] | None:
 
 def _nbytes(value: Any) -> int:
     """Roughly the memory that a remembered value and its key hold."""
-    array = getattr(value, "values", value)
+    array = value.step if isinstance(value, Grid) else value
     return 4096 + (array.nbytes if isinstance(array, np.ndarray) else 0)

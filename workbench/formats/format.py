@@ -97,6 +97,10 @@ class Format(ABC):
     def along(self, axis: int | None) -> "Format":
         return _along(self, axis)
 
+    def turned(self, turn: bool = True) -> "Format":
+        """Return the format of a matrix's transpose."""
+        return self.along(1 - self.axis) if turn and self.axis is not None else self
+
     def noise(self, span: Span) -> Span:
         """Return the power of the rounding error over a range of this width: `step² / 12`."""
         return (span / self.steps) ** 2 / 12

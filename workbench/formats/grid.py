@@ -59,6 +59,10 @@ class Grid:
         """Return the grid of the same values, after a change of layout has moved their axis."""
         return replace(self, format=self.format.along(axis))
 
+    def turned(self, turn: bool = True) -> Grid:
+        """Return the grid of a matrix's transpose."""
+        return Grid(self.format.turned(), self.step.T, self.zero_point.T) if turn else self
+
     @property
     def low(self) -> Array:
         """The value of the lowest code."""

@@ -17,6 +17,7 @@ class QdqBuilder(Builder):
         super().__init__(graph)
         self._made: dict[object, str] = {}
         self._parameters: dict[tuple[Grid, str], tuple[str, str]] = {}
+        self._block_steps: dict[Grid, str] = {}
 
     @contextmanager
     def inside(self, scope: str) -> Iterator[None]:
@@ -47,16 +48,25 @@ class QdqBuilder(Builder):
         """Store codes as a constant, and return them dequantized."""
         return self.dequantize(self.constant(codes, f"{label}/codes"), grid, label)
 
+    def block_steps(self, grid: Grid, label: str) -> str:
+        """Return the steps of blocks, which are too many to store for each reader."""
+        if grid not in self._block_steps:
+            self._block_steps[grid] = self.constant(grid.step, f"{label}/step")
+        return self._block_steps[grid]
+
     def _convert(self, op: str, tensor: str, grid: Grid, label: str, ending: str) -> str:
         """Each scope has its own steps and zero points, as pairs are fused within a scope."""
-        if (grid, self.scope) not in self._parameters:
-            self._parameters[grid, self.scope] = (
-                self.constant(grid.step, f"{label}/step"),
-                self.constant(grid.zero_point, f"{label}/zero_point"),
-            )
-        step, zero_point = self._parameters[grid, self.scope]
         # Blocks are many, so their zero points take room. Only a Q needs them, to know its type.
-        spare = grid.format.block and grid.format.symmetric and op == "DequantizeLinear"
-        inputs = (tensor, step) if spare else (tensor, step, zero_point)
+        if grid.format.block and grid.format.symmetric and op == "DequantizeLinear":
+            inputs: tuple[str, ...] = tensor, self.block_steps(grid, label)
+        else:
+            if (grid, self.scope) not in self._parameters:
+                self._parameters[grid, self.scope] = (
+                    self.block_steps(grid, label)
+                    if grid.format.block
+                    else self.constant(grid.step, f"{label}/step"),
+                    self.constant(grid.zero_point, f"{label}/zero_point"),
+                )
+            inputs = tensor, *self._parameters[grid, self.scope]
         name = f"{label}/{ending}"
         return self.once(op, *inputs, name=name, axis=grid.axis, block_size=grid.format.block)

@@ -20,6 +20,7 @@ from workbench.plan.numbers import Numbers
 
 def emit(numbers: Numbers, instead: Mapping[str, Form] | None = None) -> Lowered:
     """Write out the plan that `numbers` belong to, with other forms for the nodes in `instead`."""
+    numbers.round_weights()
     return Emitter(numbers, {**numbers.plan.forms, **(instead or {})}).lowered()
 
 
@@ -104,6 +105,14 @@ class Emitter(QdqBuilder):
     def whole(self, value: int) -> str:
         """Return an int64 constant."""
         return self.store(("whole", value), str(value), lambda: np.array(value, np.int64))
+
+    def repeated(self, per_block: str, axis: int, block: int, length: int, label: str) -> str:
+        """Repeat a value for each block, for each of `length` places along an axis."""
+        if block >= length:
+            return per_block
+        places = self.once("Range", *map(self.whole, (0, length, 1)), name="blocks/Range")
+        indices = self.once("Div", places, self.whole(block), name="blocks/Div")
+        return self.once("Gather", per_block, indices, name=f"{label}/Gather", axis=axis)
 
     def inputs(self, node: Node, given: Mapping[Edge, str] | None = None) -> tuple[str, ...]:
         """Deliver a node's inputs but for those `given`, and any bias that it has gained."""

@@ -35,14 +35,17 @@ UNPACKED = Unpacked(
 def weights_only(plan: PlanView, node: Node) -> Form:
     """Return the form of a node whose weights alone are quantized.
 
-    Runtimes have a kernel for the blocks of a matrix `[input, output]` that nothing else reads.
+    Runtimes have a kernel for the blocks of a matrix `[input, output]` that nothing else in its
+    scope reads.
     """
     layer = Layer.of(plan.graph, node) if node.op in ("Gemm", "MatMul") else None
     weight = layer and plan.quantizer(layer.weight_edge)
     if not layer or not weight or not layer.regular or layer.channel_axis != 1:
         return UNPACKED
     block, tensor = weight.format.block, layer.weight_edge.tensor
-    if block not in BLOCK_SIZES or weight.axis != 0 or len(plan.graph.edges(tensor)) > 1:
+    others = (edge.reader for edge in plan.graph.edges(tensor) if edge != layer.weight_edge)
+    scopes = (plan.graph.by_name[n].scope if n in plan.graph.by_name else n for n in others)
+    if block not in BLOCK_SIZES or weight.axis != 0 or node.scope in scopes:
         return UNPACKED
     whole = plan.table.ragged_blocks or layer.inputs % block == 0
     return BLOCKS if whole and weight.format.opset <= plan.graph.opset else UNPACKED
@@ -64,9 +67,9 @@ def _spread(emitter: Emitter, edge: Edge, part: str, per_step: Array) -> str:
     axis, block, key = grid.axis, grid.format.block, (edge.tensor, grid)
     if axis is None or block is None:
         return emitter.store(key, part, lambda: grid.format.spread(per_step, shape))
-    stored, length = emitter.store(key, part, lambda: per_step), shape[axis]
-    if block >= length:
-        return stored
-    places = emitter.once("Range", *map(emitter.whole, (0, length, 1)), name="blocks/Range")
-    indices = emitter.once("Div", places, emitter.whole(block), name="blocks/Div")
-    return emitter.once("Gather", stored, indices, name=f"{edge.tensor}/Gather", axis=axis)
+    stored = (
+        emitter.block_steps(grid, edge.tensor)
+        if per_step is grid.step
+        else emitter.store(key, part, lambda: per_step)
+    )
+    return emitter.repeated(stored, axis, block, shape[axis], edge.tensor)

@@ -23,7 +23,7 @@ from workbench.measure.views import Activation, Constant, Tokens, View
 from workbench.memo import Memo, cached_property
 from workbench.pipeline import Pipeline
 from workbench.plan.adjustment import PerChannel
-from workbench.plan.numbers import Numbers
+from workbench.plan.numbers import Numbers, Outline
 from workbench.plan.plan import Plan
 from workbench.targets.base import Target
 
@@ -84,6 +84,12 @@ class Snapshot:
     @property
     def lowered(self) -> Lowered:
         return self.recent((self.plan, "lowered"), lambda: self.target.lower(self.numbers))
+
+    @property
+    def outline(self) -> Lowered:
+        """The nodes of `lowered`, without the time to round its weights. It is not to be run."""
+        numbers = Outline(self.plan, self.statistics)
+        return self.recent((self.plan, "outline"), lambda: self.target.lower(numbers))
 
     @property
     def model(self) -> onnx.ModelProto:

@@ -1,6 +1,7 @@
 """Changes to a node's constants, as decisions."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -48,6 +49,10 @@ class PerChannel:
 
 class Rounding(ABC):
     """A better way to choose a weight's codes than rounding each to the nearest."""
+
+    @abstractmethod
+    def steps(self, numbers: "Numbers", layer: Layer, steps: Callable[[], Array]) -> Array:
+        """Return the steps of a weight's blocks, given what finds those that clip nothing."""
 
     @abstractmethod
     def codes(self, numbers: "Numbers", layer: Layer) -> Array | None:

@@ -1,6 +1,6 @@
 """The steps, zero points, codes and biases that follow from a plan and its statistics."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import partial, reduce
 from typing import NamedTuple, Protocol
@@ -15,12 +15,16 @@ from workbench.graph.graph import Array, Edge, Node
 from workbench.graph.layer import Layer
 from workbench.graph.patterns import added_constant
 from workbench.memo import Memo, cached_property
-from workbench.plan.adjustment import PerChannel
+from workbench.plan.adjustment import PerChannel, Rounding
 from workbench.plan.plan import Plan
 from workbench.plan.quantizer import Quantizer
+from workbench.progress import check, track
+from workbench.runtime.session import side_by_side
 
 #: A bias takes at most this many steps, which leaves half of the sums' range for the products.
 _BIAS_CODES = INT32.levels // 4
+#: A weight with more values than this is worth a thread.
+_LARGE = 2**16
 
 
 class Ranges(Protocol):
@@ -71,7 +75,7 @@ class Numbers:
         self._chosen: dict[Edge, Array | None] = {}
         self._identities: dict[Edge, Hashable] = {}
         self._group_grids: dict[tuple[str, Format], Grid] = {}
-        self._weight_grids: dict[tuple[Hashable, Format], Grid] = {}
+        self._weight_grids: dict[Hashable, Grid] = {}
 
     def grid(self, edge: Edge, quantizer: Quantizer | None = None) -> Grid:
         """Return the grid of a quantizer on an edge: by default, of the one next to the reader."""
@@ -88,9 +92,9 @@ class Numbers:
         if quantizer.kind == "activation":
             return self.plan.fixed_grid(edge.tensor) or self._group_grid(quantizer)
         if lender := self.plan.lender(edge):
-            return self.grid(lender.weight_edge).along(0)
+            return self.grid(lender.weight_edge).turned(lender.channel_axis == 1)
         if quantizer.kind == "weight":
-            key = self.identity(edge), quantizer.format
+            key = self.identity(edge), quantizer.format, self._rounding(edge)
             if key not in self._weight_grids:
                 self._weight_grids[key] = self._weight_grid(edge, quantizer.format)
             return self._weight_grids[key]
@@ -133,6 +137,8 @@ class Numbers:
         """Return the codes of a quantized constant."""
         if (chosen := self.chosen_codes(edge)) is not None:
             return chosen
+        if lender := self.plan.lender(edge):
+            return np.moveaxis(self.codes(lender.weight_edge), lender.channel_axis or 0, 0)
         grid = self.grid(edge)
         earlier = tuple(self.grid(edge, pair) for pair in self.plan.quantizers[edge][:-1])
 
@@ -153,12 +159,30 @@ class Numbers:
     def chosen_codes(self, edge: Edge) -> Array | None:
         """Return a weight's codes, if a pass has given it a rounding that suits it."""
         if edge not in self._chosen:
-            layer = Layer.of(self.plan.graph, self.plan.graph.by_name.get(edge.reader))
-            rounding = (
-                layer and edge == layer.weight_edge and self.plan.adjustment(layer.node).rounding
-            )
+            layer, rounding = self._layer(edge), self._rounding(edge)
             self._chosen[edge] = rounding.codes(self, layer) if layer and rounding else None
         return self._chosen[edge]
+
+    def round_weights(self) -> None:
+        """Work out the codes of all large weights, side by side."""
+        graph = self.plan.graph
+        weights = {
+            edge.tensor: edge
+            for edge, (*_, pair) in self.plan.quantizers.items()
+            if pair.kind == "weight" and not self.plan.lender(edge)
+            if graph.constants[edge.tensor].size > _LARGE
+        }
+        if weights and self._groups is not None:  # which calibrates, and only this thread may
+            done = side_by_side(self.codes, weights.values(), check)
+            deque(track(done, "Rounding weights", len(weights)), 0)
+
+    def _layer(self, edge: Edge) -> Layer | None:
+        layer = Layer.of(self.plan.graph, self.plan.graph.by_name.get(edge.reader))
+        return layer if layer and edge == layer.weight_edge else None
+
+    def _rounding(self, edge: Edge) -> Rounding | None:
+        layer = self._layer(edge)
+        return self.plan.adjustment(layer.node).rounding if layer else None
 
     def bias(self, layer: Layer) -> Array | None:
         """Return a regular layer's bias, rescaled and corrected, but still float."""
@@ -225,7 +249,13 @@ class Numbers:
                 step = np.maximum(step, least.reshape(-1, *step.shape).max(axis=0))
             return Grid.of(format, step)
 
-        return self.memo(("grid", identity, format, *needs), compute)
+        def unclipped() -> Grid:
+            return self.memo(("grid", identity, format, *needs), compute)
+
+        if format.block and (layer := self._layer(edge)) and (rounding := self._rounding(edge)):
+            steps = rounding.steps(self, layer, lambda: unclipped().step)
+            return Grid(format, steps, np.broadcast_to(np.zeros((), format.dtype), steps.shape))
+        return unclipped()
 
     def _needs(self, node: Node) -> _Needs:
         adjustment, layer = self.plan.adjustment(node), Layer.of(self.plan.graph, node)
@@ -254,6 +284,22 @@ class Numbers:
                     groups[pair.group].append(pair)
         self._ranges.require(pair.tensor for members in groups.values() for pair in members)
         return groups
+
+
+class Outline(Numbers):
+    """The numbers of a graph that is only to be looked at: weights are not rounded."""
+
+    def codes(self, edge: Edge) -> Array:
+        values = self.plan.graph.constants[edge.tensor]
+        if values.size <= _LARGE:
+            return super().codes(edge)
+        return np.broadcast_to(np.zeros((), self.grid(edge).dtype), values.shape)
+
+    def round_weights(self) -> None:
+        """None is."""
+
+    def _rounding(self, edge: Edge) -> None:
+        return None
 
 
 def _factors(layer: Layer, inputs: PerChannel | None, outputs: PerChannel | None) -> list[Array]:

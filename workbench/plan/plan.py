@@ -102,9 +102,11 @@ class PlanView:
         for node in graph.readers(graph.ties[edge.tensor]):
             layer = Layer.of(graph, node)
             pair = layer and self.quantizer(layer.weight_edge)
-            if not layer or not pair or pair.format != table.format.along(layer.channel_axis):
+            if not layer or not pair or pair.axis is None:
                 continue
-            if not table.grid or (pair.grid and pair.grid.along(0) == table.grid):
+            turn = layer.channel_axis == 1
+            same = not table.grid or (pair.grid and pair.grid.turned(turn) == table.grid)
+            if same and pair.format.turned(turn) == table.format:
                 return layer
         return None
 

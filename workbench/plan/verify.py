@@ -95,8 +95,9 @@ def _weight_fault(plan: Plan, edge: Edge, format: Format) -> str | None:
             f"A kernel takes a step for each output channel, and axis {axis} does not hold those."
         )
     reader = graph.by_name[edge.reader]
-    if reader.op == "Gather" and plan.is_static(reader) and (axis != 0 or format.block):
-        return "A table has one step for each row."
+    last = graph.constants[edge.tensor].ndim - 1
+    if reader.op == "Gather" and plan.is_static(reader) and axis != (last if format.block else 0):
+        return "A table has a step for each row, or for each block of a row."
     return None
 
 

@@ -11,7 +11,7 @@ from itertools import pairwise
 import numpy as np
 
 from workbench.graph import interface
-from workbench.graph.graph import Array, Graph
+from workbench.graph.graph import Array, Graph, Node
 from workbench.graph.interface import DECODER, ENCODED, SOURCE, USE_CACHE, USE_ENCODER
 from workbench.progress import check
 
@@ -51,6 +51,10 @@ class Decoder:
     @property
     def has_encoder(self) -> bool:
         return ENCODED in self.cache
+
+    @property
+    def takes_cache(self) -> bool:
+        return bool(self._past)
 
     @property
     def hidden(self) -> set[str]:
@@ -212,3 +216,17 @@ class Decoder:
         shape = [size if isinstance(size, int) else batch for size in self.graph.shape(name) or ()]
         shape[self._growing_axis(name)] = 0
         return np.zeros(shape)
+
+
+def writes_tokens(graph: Graph) -> bool:
+    """Tell whether a graph is a language model."""
+    decoder = Decoder.of(graph)
+    return decoder is not None and decoder.scores_tokens
+
+
+def runs_for_each_token(graph: Graph, node: Node) -> bool:
+    """Tell whether a node takes one token at a time, so that reading its weight takes the time."""
+    decoder, outermost = Decoder.of(graph), graph.lineage(node.scope)[:2][-1]
+    return (
+        bool(decoder and decoder.takes_cache) and graph.scopes[outermost].owner != interface.ENCODER
+    )

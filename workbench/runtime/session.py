@@ -104,7 +104,10 @@ def cores() -> int:
 
 
 def side_by_side(
-    work: Callable[[T], R], items: Iterable[T], waiting: Callable[[], None] | None = None
+    work: Callable[[T], R],
+    items: Iterable[T],
+    waiting: Callable[[], None] | None = None,
+    workers: int = 0,
 ) -> Iterator[R]:
     """Map `work` over the items on several threads, in order, holding only a few at a time.
 
@@ -126,7 +129,7 @@ def side_by_side(
             waiting()
         return future.result()
 
-    workers = cores()
+    workers = workers or cores()
     pending: deque[Future[R]] = deque()
     pool = ThreadPoolExecutor(workers)
     try:

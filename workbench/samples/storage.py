@@ -3,7 +3,7 @@
 import tempfile
 import threading
 import weakref
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from typing import IO, Any
 
@@ -57,6 +57,22 @@ class Spool:
             for array in arrays.values():
                 self._file.readinto(_bytes_of(array))
         return arrays
+
+
+class Shelf:
+    """Remembers dicts of arrays by a key, in a spool."""
+
+    def __init__(self) -> None:
+        self._spool, self._places = Spool(), dict[Hashable, int]()
+
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._places
+
+    def __getitem__(self, key: Hashable) -> dict[str, np.ndarray]:
+        return self._spool[self._places[key]]
+
+    def __setitem__(self, key: Hashable, arrays: Mapping[str, np.ndarray]) -> None:
+        self._places[key] = self._spool.append(arrays)
 
 
 def _bytes_of(array: np.ndarray) -> memoryview:

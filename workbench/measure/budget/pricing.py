@@ -20,6 +20,8 @@ from workbench.runtime.session import cores, side_by_side
 from workbench.runtime.trace import Trace
 
 PASSES = 16
+#: Feeds are priced side by side while their activations have this many values together.
+_HELD_VALUES = 2**27
 #: No error costs more than this many times the signal.
 _RUINOUS = 1e6
 _GOLDEN = (5**0.5 - 1) / 2
@@ -66,7 +68,8 @@ def price(
     first = [Trace(graph, operators, examples[feeds[0]].feed)]
     affordable = values // (first[0].sizes.total() + graph.nbytes // 8 + 1)
     passes = int(np.clip(affordable, least, min(most, PASSES)))
-    operators.threads = max(cores() // passes, 1)
+    workers = min(passes, cores(), max(_HELD_VALUES // (first[0].sizes.total() + 1), 1))
+    operators.threads = cores() // workers
 
     def one(turn: int) -> tuple[Array, Counter[str]]:
         trace = Trace(graph, operators, examples[feeds[turn]].feed) if turn else first.pop()
@@ -74,7 +77,7 @@ def price(
             noise = BackwardPass(trace, sources, list(weighing(trace)), turn).noise()
         return np.nan_to_num(noise, nan=_RUINOUS).clip(max=_RUINOUS) / chances[turn], trace.sizes
 
-    priced = side_by_side(one, range(passes), check)
+    priced = side_by_side(one, range(passes), check, workers)
     for noise, seen in track(priced, "Pricing the errors", passes):
         rows.append(noise)
         sizes.update(seen)

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from workbench.graph.arrays import pieces
 from workbench.graph.graph import Array
 from workbench.measure.outputs import figures
 from workbench.measure.outputs.masks import without_masks
 from workbench.measure.outputs.output import Output
 from workbench.measure.outputs.rows import matched_rows
 from workbench.measure.outputs.sound import aligned_spectra, pauses, spectral_distances
-from workbench.measure.outputs.tokens import Tokens, pieces
+from workbench.measure.outputs.tokens import Tokens
 from workbench.samples import Feed
 
 #: What is counted, with a numerator and a denominator for each sample, and perhaps for each class.

@@ -1,15 +1,12 @@
 """What became of each token's scores. They are as many as a vocabulary, so a few go at a time."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
+from workbench.graph.arrays import pieces
 from workbench.graph.graph import Array
 from workbench.measure.outputs.output import Output
-
-#: This many scores stay in the CPU's cache.
-_PIECE = 2**17
 
 
 class Tokens(NamedTuple):
@@ -37,12 +34,6 @@ class Tokens(NamedTuple):
                 found[3 + side, piece] = -np.take_along_axis(logs, following[piece], -1)[:, 0]
         divergence, first, second, *losses = found.reshape(-1, *shape)
         return Tokens(divergence, (first.astype(int), second.astype(int)), (losses[0], losses[1]))
-
-
-def pieces(count: int, size: int) -> Iterator[slice]:
-    """Yield runs of positions that have `size` values each."""
-    step = max(_PIECE // max(size, 1), 1)
-    return (slice(start, start + step) for start in range(0, count, step))
 
 
 def log_shares(scores: Array, probabilities: bool) -> Array:

@@ -14,6 +14,7 @@ from workbench.graph.weights import weights_of
 from workbench.passes.base import Pass
 from workbench.passes.options import Table, option
 from workbench.plan.draft import PINNED, Draft
+from workbench.runtime.decoder import writes_tokens
 
 #: With fewer inputs or outputs, finding each token's step takes the time that integers save.
 _NARROWEST = 128
@@ -43,7 +44,8 @@ class Formats(Pass):
 
     default: Literal["auto", FormatName] = option("auto", "The format of layers not named below.")
     block: Literal[0, BlockSize] = option(
-        0, "How many weights of w8 and w4 share a step. With 0, a channel's in w8, and 32 in w4."
+        0,
+        "How many weights share a step. With 0, 32 in w4 and in a decoder's w8, else a channel's.",
     )
     nodes: Table[FormatName] = option((), "A format for each of these nodes.")
     patterns: Table[FormatName] = option(
@@ -53,7 +55,7 @@ class Formats(Pass):
     def apply(self, plan: Draft, statistics: Statistics) -> None:
         self._check(plan, statistics)
         asked, choices = self._asked(plan), dict[Node, _Choice]()
-        chosen_by_user = asked if self.default == "auto" else plan.graph.nodes
+        chosen_by_user = asked if self.default in ("auto", "w4") else plan.graph.nodes
         plan.asked = frozenset(node.name for node in chosen_by_user)
         for node in plan.graph.nodes:
             reachable = node.scope in plan.scopes or node.scope in plan.untaken
@@ -102,9 +104,14 @@ class Formats(Pass):
         return asked
 
     def _usual(self, plan: Draft, statistics: Statistics, node: Node) -> _Choice | None:
-        """Return the choice for a node that the recipe does not name. Tables have a pass."""
+        """Return the choice for a node that the recipe does not name. Tables have a pass too."""
+        layer = Layer.of(plan.graph, node)
         if node.op == "Gather" and self.default != "float":
-            return None
+            narrow = self.default == "w4" and statistics.available and writes_tokens(plan.graph)
+            free = plan.is_quantized(node) and node.inputs[0] not in plan.graph.ties
+            return _Choice("w4", "that is the default") if narrow and free else None
+        if self.default == "w4" and layer and layer.tied:
+            return _Choice("w8", "it shares its codes with a table, which needs the nearest ones")
         if self.default != "auto":
             return _Choice(self.default, "that is the default")
         if plan.is_quantized(node) or plan.examined or "w8" not in plan.table.formats:
@@ -112,7 +119,6 @@ class Formats(Pass):
         if statistics.available:
             lack = refusal(plan, statistics, node, "w8a8")
             return _Choice("w8", lack) if lack else None
-        layer = Layer.of(plan.graph, node)
         if not layer or refusal(plan, statistics, node, "w8a8-token"):
             return _Choice("w8", "it needs no data")
         if min(layer.inputs, layer.outputs) < _NARROWEST:
@@ -131,9 +137,6 @@ class Formats(Pass):
             return _Choice("w8", reason)
         if lack := refusal(plan, statistics, node, name):
             name, reason = "w8", f"it cannot have {name}, since {lack}"
-        layer, in_blocks = Layer.of(plan.graph, node), name == "w4" or (name == "w8" and block)
-        if in_blocks and layer and layer.tied and not own:
-            name, block, reason = "w8", 0, "it shares its codes with a table"
         reformat(plan, statistics, node, name, block, reason)
         return _Choice(name, reason, own)
 

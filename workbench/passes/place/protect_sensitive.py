@@ -4,7 +4,7 @@ from typing import Any, NamedTuple, Self
 
 from workbench.algorithms.neighbours import orphans, releasing_followers
 from workbench.algorithms.reformat import reformat, refusal
-from workbench.algorithms.rounding import Adaptive
+from workbench.algorithms.rounding import Adaptive, unmeasurable, unsuited
 from workbench.calibration.statistics import Statistics
 from workbench.formats.names import FormatName
 from workbench.graph.graph import Node
@@ -21,9 +21,12 @@ class Advice(NamedTuple):
     summary: str = ""
     formats: Mapping[str, tuple[FormatName, str]] = {}
     rounded: Mapping[str, str] = {}
-    #: The calibration feeds whose second moments the rounding goes by.
+    #: The calibration feeds whose second moments the rounding goes by, and their statistics.
     feeds: tuple[int, ...] = ()
+    statistics: Statistics | None = None
 
+
+_NARROW = "4 bits need it: by second moments, with the best clipping for each block"
 
 #: Given the aim and what is enough, in dB.
 Adviser = Callable[[float, float], Advice]
@@ -36,7 +39,10 @@ class ProtectSensitive(Pass):
     From the [error budget](budget.md), layers get adaptive rounding, a step for each token, weights
     alone in 8 bits, or float. It chooses once, for the target's default recipe, and by a model of
     the time. So its choices stand while other passes are switched, and are the same in every run.
-    It leaves a healthy model as it is, and any layer that `formats` was asked for.
+    It leaves a healthy model as it is, and the format of any layer that `formats` names.
+
+    Weights in `w4` always get adaptive rounding. Where that is the default format, the few that
+    hold most of the error get 8 bits.
     """
 
     stage = "place"
@@ -66,7 +72,8 @@ class ProtectSensitive(Pass):
             for node in plan.graph.nodes
             if plan.is_quantized(node) and node.name not in plan.asked
         }
-        if not self.adviser or not any(map(plan.format_of, free.values())):
+        narrow = [node for node in plan.graph.nodes if plan.format_of(node) == "w4"]
+        if not self.adviser or not (narrow or any(map(plan.format_of, free.values()))):
             return plan.decline("", "no layer is left for it to choose for")
         advice = self.adviser(self.min_sqnr, self.enough)
         plan.note(
@@ -74,8 +81,10 @@ class ProtectSensitive(Pass):
         )
         if chosen := {free[name]: each for name, each in advice.formats.items() if name in free}:
             _reformat(plan, statistics, chosen)
-        if rounded := [node for name, node in free.items() if name in advice.rounded]:
-            _round(plan, Adaptive(statistics.of_feeds(advice.feeds)), rounded, advice)
+        reasons = {
+            node: advice.rounded[name] for name, node in free.items() if name in advice.rounded
+        }
+        _round(plan, statistics, advice, reasons | dict.fromkeys(narrow, _NARROW))
         return None
 
 
@@ -92,9 +101,20 @@ def _reformat(
         plan.release(node, "no layer near it has pairs")
 
 
-def _round(plan: Draft, rounding: Adaptive, nodes: list[Node], advice: Advice) -> None:
-    layers = [each for n in nodes if plan.is_quantized(n) and (each := Layer.of(plan.graph, n))]
-    rounding.statistics.second_moments([each for layer in layers for each in layer.sharers])
-    for node in (layer.node for layer in layers):
-        plan.adjust(node, rounding=rounding)
-        plan.note(node, "rounded", advice.rounded[node.name])
+def _round(plan: Draft, statistics: Statistics, advice: Advice, reasons: dict[Node, str]) -> None:
+    """A layer that the prepare passes have left as it was keeps the codes that it had."""
+    layers = [
+        layer
+        for node, reason in reasons.items()
+        if plan.is_quantized(node) and (reason is not _NARROW or plan.format_of(node) == "w4")
+        if (layer := Layer.of(plan.graph, node))
+        and not (unmeasurable(layer) or unsuited(plan, layer))
+    ]
+    if not layers or not advice.statistics:
+        return
+    usual, own = (Adaptive(each.of_feeds(advice.feeds)) for each in (advice.statistics, statistics))
+    usual.measure(filter(usual.has, layers))
+    own.measure(layer for layer in layers if not usual.has(layer))
+    for layer in layers:
+        plan.adjust(layer.node, rounding=usual if usual.has(layer) else own)
+        plan.note(layer.node, "rounded", reasons[layer.node])

@@ -1,14 +1,11 @@
 from dataclasses import dataclass
 
-import numpy as np
-
 from workbench.algorithms.rounding import DAMPING, Adaptive, unmeasurable, unsuited
 from workbench.calibration.statistics import Statistics
 from workbench.graph.layer import Layer
 from workbench.passes.base import Pass
 from workbench.passes.options import option
 from workbench.plan.draft import Draft
-from workbench.progress import track
 
 
 @dataclass(frozen=True)
@@ -36,14 +33,10 @@ class AdaptiveRounding(Pass):
                 layers.append(layer)
         # Float layers are measured too, so that giving one a format later reads no data.
         every = filter(None, (Layer.of(plan.graph, node) for node in plan.graph.nodes))
-        statistics.second_moments([layer for layer in every if layers and not unmeasurable(layer)])
-        for layer in track(layers, "Rounding weights"):
-            if (codes := rounding.codes(plan.numbers, layer)) is None:
+        rounding.measure(layer for layer in every if layers and not unmeasurable(layer))
+        for layer in layers:
+            if rounding.suits(plan, layer):
+                plan.adjust(layer.node, rounding=rounding)
+                plan.note(layer.node, "rounded", "later weights make up for each one's error")
+            else:
                 plan.decline(layer.node, "calibration saw no values of its input")
-                continue
-            edge = layer.weight_edge
-            moved = np.mean(codes != plan.numbers.grid(edge).quantize(plan.numbers.constant(edge)))
-            plan.adjust(layer.node, rounding=rounding)
-            plan.note(
-                layer.node, "rounded", f"{moved:.0%} of its weights are not at their nearest code"
-            )

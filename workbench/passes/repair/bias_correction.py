@@ -24,7 +24,10 @@ class BiasCorrection(Pass):
 
     def apply(self, plan: Draft, statistics: Statistics) -> None:
         numbers = plan.numbers
-        for layer in plan.layers():
+        layers = list(plan.layers())
+        if any(_bias_holder(plan, layer) for layer in layers):
+            numbers.round_weights()
+        for layer in layers:
             holder, summary = _bias_holder(plan, layer), statistics.channels_of(layer)
             if holder is None:
                 plan.decline(layer.node, "it has no constant bias, and adding one would cost time")
