@@ -8,6 +8,7 @@ from workbench.measure.snapshot import Snapshot
 from workbench.plan.plan import Change
 from workbench.result import Result, Step
 from workbench.widgets.history import Subject
+from workbench.widgets.topics.folds import with_folds
 from workbench.widgets.topics.graph_diff import graph_diff
 from workbench.widgets.topics.topic import Json, topic
 from workbench.widgets.wording import recipe_change
@@ -84,7 +85,7 @@ def tally(step: Step) -> Json:
 
 
 def drawing(diff: Diff) -> Json:
-    nodes = graph_diff(diff.before.plan, diff.after.plan, diff.changes)
+    nodes = with_folds(graph_diff(diff.before.plan, diff.after.plan, diff.changes))
     return {"subject": diff.step, "labels": diff.labels, **nodes}
 
 

@@ -100,9 +100,11 @@ class _Drawing:
         plan, graph = self._plan, self._plan.graph
         edges = [node.edge(index) for index in range(len(node.inputs))]
         stored = [q for e in edges if e.tensor in graph.constants and (q := plan.quantizer(e))]
+        weighted = bool(weights_of(graph, node))
         self.places[node.name] = {
             "scope": node.scope,
-            "layer": node.op in WEIGHTED or bool(weights_of(graph, node)),
+            "layer": node.op in WEIGHTED or weighted,
+            "weighted": weighted,
             "shape": self._works_on_shapes(node),
         }
         self.nodes[node.name] = {

@@ -37,7 +37,7 @@ export type Comparison = { step: string; against: number | null };
 export type Sides<T> = { before: T | null; after: T | null };
 export type Labels = { before: string; after: string };
 
-// diff.py and graph_diff.py
+// diff.py, graph_diff.py and folds.py
 
 export interface Diff {
   subject: string;
@@ -49,11 +49,13 @@ export interface Diff {
 
 export interface DiffNode extends Sides<NodeState> {
   name: string;
-  /** The path of the subgraph that holds it, which is empty for the main graph. */
+  /** The path of the subgraph or fold that holds it, which is empty for the main graph. */
   scope: string;
   /** The tensor, if this is an input or an output. */
   port?: string;
   layer?: boolean;
+  /** Whether it has a weight of its own, which a product of two activations has not. */
+  weighted?: boolean;
   shape?: boolean;
   change: "added" | "removed" | "changed" | null;
   declined: boolean;
@@ -70,7 +72,8 @@ export interface DiffEdge extends Sides<EdgeState> {
 }
 
 export type EdgeState = { badges: { type: string; detail: string }[] };
-export type Scope = { path: string; owner: string; parent: string };
+/** A subgraph or, with a `title`, a fold. No node owns a fold, so its path stands for one. */
+export type Scope = { path: string; owner: string; parent: string; title?: string };
 export type Tally = { changed: number; declined: number };
 export type Change = { node: string; action: string; reasons: string[] };
 export type PassTally = Tally & { name: string; summary: string };

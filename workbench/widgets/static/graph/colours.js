@@ -6,6 +6,7 @@ import { swatch } from "../core/controls.js";
 import { h } from "../core/dom.js";
 import { duration, fixed, share } from "../core/format.js";
 import { computed } from "../core/signals.js";
+import { stateOn } from "./outline.js";
 
 /** @import { Child } from "../core/elements.js" */
 /** @import { Kernel, Topic } from "../core/kernel.js" */
@@ -32,7 +33,16 @@ const [CLEAN_DB, RUINED_DB] = [45, 10];
 const HOT_SHARE = 0.25;
 
 /** @type {Paint} */
-const planned = (_, state) => ({ tone: state?.integer ? "integer" : "float" });
+const planned = (_, state, side, members) => {
+  const states = members?.map((node) => stateOn(node, side)) ?? [state];
+  return { tone: states.some((each) => each?.integer) ? "integer" : "float" };
+};
+
+/** @type {<Key extends string>(key: Key) => <Row extends Record<Key, number>>(rows: Row[]) => Row} */
+const summed = (key) => (rows) => ({
+  ...rows[0],
+  [key]: rows.reduce((sum, row) => sum + row[key], 0),
+});
 
 /** @type {(from: string, to: string) => Child} */
 const ramp = (from, to) => h("span.key", from, h("i.ramp"), to);
@@ -52,28 +62,45 @@ export const COLOURINGS = {
       swatch("float", "float"),
       swatch("warning", "float, against the plan"),
     ],
-    painter: ({ node_kernels }) =>
-      measured(rowsOf(node_kernels), (row, state) => ({
-        tone: row.integer ? "integer" : state?.integer ? "warning" : "float",
-      })),
+    painter: ({ node_kernels }) => {
+      const rows = rowsOf(node_kernels);
+      const paint = measured(
+        rows,
+        ([row]) => row,
+        (row, state) => ({
+          tone: row.integer ? "integer" : state?.integer ? "warning" : "float",
+        }),
+      );
+      return (name, state, side, members) => {
+        if (!members) return paint(name, state, side);
+        const tones = members.map((node) => paint(node.name, stateOn(node, side), side).tone);
+        return {
+          tone: ["warning", "integer", "float"].find((tone) => tones.includes(tone)) ?? "unknown",
+        };
+      };
+    },
   },
   error: {
     label: "Error",
     topic: "layers",
     legend: () => ramp(`SQNR so far: ${CLEAN_DB} dB`, `${RUINED_DB} dB`),
     painter: ({ layers }) =>
-      measured(rowsOf(layers), (row) => {
-        const decibels = row.cumulative_sqnr ?? Infinity;
-        const heat = clamp((CLEAN_DB - decibels) / (CLEAN_DB - RUINED_DB), 0, 1);
-        return { tone: "heat", heat, note: decibels < 100 ? `${fixed(decibels, 0)} dB` : null };
-      }),
+      measured(
+        rowsOf(layers),
+        (rows) => rows[rows.length - 1],
+        (row) => {
+          const decibels = row.cumulative_sqnr ?? Infinity;
+          const heat = clamp((CLEAN_DB - decibels) / (CLEAN_DB - RUINED_DB), 0, 1);
+          return { tone: "heat", heat, note: decibels < 100 ? `${fixed(decibels, 0)} dB` : null };
+        },
+      ),
   },
   share: {
     label: "Share of the error",
     topic: "error_budget",
     legend: () => ramp("share: none", `${share(HOT_SHARE)} or more`),
     painter: ({ error_budget }) =>
-      measured(current(error_budget)?.nodes ?? [], (row) => ({
+      measured(current(error_budget)?.nodes ?? [], summed("share"), (row) => ({
         tone: "heat",
         heat: Math.sqrt(Math.min(row.share / HOT_SHARE, 1)), // or small shares would all be white
         note: share(row.share),
@@ -86,9 +113,9 @@ export const COLOURINGS = {
     painter: ({ node_kernels }) => {
       const rows = rowsOf(node_kernels);
       const slowest = Math.max(...rows.map((row) => row.ms));
-      return measured(rows, (row) => ({
+      return measured(rows, summed("ms"), (row) => ({
         tone: "heat",
-        heat: row.ms / slowest || 0,
+        heat: Math.min(row.ms / slowest || 0, 1),
         note: row.ms ? duration(row.ms) : null,
       }));
     },
@@ -110,15 +137,16 @@ const rowsOf = (topic) => current(topic)?.rows ?? [];
 /**
  * @template {{ node: string }} Row
  * @param {Row[]} rows
+ * @param {(rows: Row[]) => Row} merge Gives the row of a fold from those of its members.
  * @param {(row: Row, state: NodeState | null) => Colour} colour
  * @returns {Paint}
  */
-function measured(rows, colour) {
+function measured(rows, merge, colour) {
   const byNode = new Map(rows.map((row) => [row.node, row]));
-  return (name, state, side) => {
-    if (side === "before") return planned(name, state, side);
-    const row = byNode.get(name);
-    return row ? colour(row, state) : { tone: "unknown" };
+  return (name, state, side, members) => {
+    if (side === "before") return planned(name, state, side, members);
+    const found = (members ?? [{ name }]).flatMap((node) => byNode.get(node.name) ?? []);
+    return found.length ? colour(merge(found), state) : { tone: "unknown" };
   };
 }
 

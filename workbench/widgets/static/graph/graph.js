@@ -1,6 +1,15 @@
 // The Graph tab: the model before and after the chosen step, with its changes marked.
 
-import { checkbox, empty, failure, iconButton, select, swatch, waiting } from "../core/controls.js";
+import {
+  button,
+  checkbox,
+  empty,
+  failure,
+  iconButton,
+  select,
+  swatch,
+  waiting,
+} from "../core/controls.js";
 import { h, live, sizeOf } from "../core/dom.js";
 import { count } from "../core/format.js";
 import { neighbour } from "../core/order.js";
@@ -9,6 +18,7 @@ import { workerSource } from "../dagre.js";
 import { ALL } from "../shell/selection.js";
 import { Camera } from "./camera.js";
 import { COLOURINGS, colours } from "./colours.js";
+import { isFold, scopesAround } from "./outline.js";
 import { pane } from "./pane.js";
 import { ruler } from "./ruler.js";
 import { scenery } from "./scene.js";
@@ -39,12 +49,17 @@ export function graphTab({ topic: follow, ui, colourings = Object.keys(COLOURING
   const selected = ui.node;
   const worker = new LayoutWorker(workerSource);
   onCleanup(() => worker.close());
-  const { scene, trouble, arranging, setOpen } = scenery(topic.data, camera, worker, {
-    selected,
-    changedOnly,
-    shapes,
-    pairsAsNodes,
-  });
+  const { scene, trouble, arranging, folds, isOpen, setOpen } = scenery(
+    topic.data,
+    camera,
+    worker,
+    {
+      selected,
+      changedOnly,
+      shapes,
+      pairsAsNodes,
+    },
+  );
   const { paint, source } = colours(follow, colouring);
   /** @type {Computed<Side[]>} */
   const sides = computed(() => (arrangement.value === "split" ? ["before", "after"] : ["both"]));
@@ -60,11 +75,26 @@ export function graphTab({ topic: follow, ui, colourings = Object.keys(COLOURING
     return `${index < 0 ? "" : `${index + 1} of `}${stops.value.length} ${what}`;
   };
 
+  const selectedFold = () => {
+    const diff = topic.data.value;
+    const node = diff?.nodes.find(({ name }) => name === selected.value);
+    return diff && node && scopesAround(diff, node).find(isFold)?.path;
+  };
+  /** @type {(paths: string[], open: boolean) => void} */
+  const turn = (paths, open) => {
+    // A selected node would open its fold again with the next answer.
+    if (!open && paths.includes(selectedFold() ?? "")) selected.value = null;
+    setOpen(paths, open);
+  };
+  const anyOpen = () => folds.value.some(isOpen);
+
   /** @param {On<MouseEvent>} event */
   const onclick = ({ target }) => {
     const name = target.closest("[data-node]")?.getAttribute("data-node");
     const opener = target.closest("[data-opener]")?.getAttribute("data-opener");
     const stub = target.closest("[data-stub]")?.getAttribute("data-from");
+    const fold = target.closest("[data-fold]")?.getAttribute("data-fold");
+    if (fold) return turn([fold], opener === "open");
     if (name && opener) setOpen([name], opener === "open");
     selected.value = name ?? stub ?? selected.value;
   };
@@ -82,7 +112,9 @@ export function graphTab({ topic: follow, ui, colourings = Object.keys(COLOURING
     p: () => jump(-1),
     Enter: () => {
       const node = scene.value?.nodes.find(({ name }) => name === selected.value);
+      const fold = selectedFold();
       if (node?.holds) setOpen([node.name], !node.holds.open);
+      else if (fold) turn([fold], false);
     },
   };
   /** @param {KeyboardEvent} event */
@@ -176,6 +208,11 @@ export function graphTab({ topic: follow, ui, colourings = Object.keys(COLOURING
       select("Arrangement", ARRANGEMENTS, arrangement),
       choices.length > 1 && select("Colour", choices, colouring),
       live(h("span.legend"), legend),
+      button(
+        live(h("span"), () => (anyOpen() ? "Fold all" : "Unfold all")),
+        () => turn(folds.value, !anyOpen()),
+        { hidden: () => !folds.value.length },
+      ),
     ),
   );
 }

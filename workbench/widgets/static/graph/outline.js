@@ -1,16 +1,17 @@
-// Which nodes and edges of a diff are drawn, given the open subgraphs and the two filters.
+// Which nodes and edges of a diff are drawn, given what is open and the two filters.
 
 import { defined } from "../core/defined.js";
 
-/** @import { Diff, DiffNode, EdgeState, Scope } from "../core/topics.js" */
-/** @import { Outline, OutlineEdge, OutlineNode } from "./types.js" */
+/** @import { Diff, DiffNode, EdgeState, Scope, Sides } from "../core/topics.js" */
+/** @import { Outline, OutlineEdge, OutlineNode, Side } from "./types.js" */
 
 const LONG = 24; // an edge that passes more rows than this is cut to a stub
+const MANY = 3; // and so are the edges from one node into this many folds
 
 /**
  * @param {Diff} diff
  * @param {object} options
- * @param {(owner: string) => boolean} options.open Whether a node's subgraphs are open.
+ * @param {(owner: string) => boolean} options.open Whether a fold, or a node's subgraphs, are open.
  * @param {boolean} options.changedOnly
  * @param {boolean} options.shapes
  * @param {string | null} options.keep A node that no filter hides.
@@ -21,7 +22,7 @@ export function outline(diff, { open, changedOnly, shapes, keep }) {
   const { nodes, edges } = changedOnly ? aroundChanges(folded, folded.shownAs(keep)) : folded;
   const used = new Set(nodes.flatMap((node) => scopesAround(diff, node)));
   const scopes = diff.scopes.filter((scope) => used.has(scope));
-  return { nodes, edges: markLong(nodes, edges), scopes, shownAs: folded.shownAs };
+  return { nodes, edges: markLong(nodes, edges, diff), scopes, shownAs: folded.shownAs };
 }
 
 /**
@@ -58,27 +59,27 @@ function withoutShapes(diff, keep) {
 function foldSubgraphs(diff, open) {
   /** @type {Map<string | null, string>} */
   const standIns = new Map();
-  const inside = new Map(diff.scopes.map(({ owner }) => [owner, { nodes: 0, changes: 0 }]));
+  /** @type {Map<string, DiffNode[]>} */
+  const inside = new Map(diff.scopes.map(({ owner }) => [owner, []]));
   for (const node of diff.nodes) {
     const owners = scopesAround(diff, node).map((scope) => scope.owner);
     standIns.set(node.name, owners.findLast((owner) => !open(owner)) ?? node.name);
-    for (const owner of owners) {
-      const tally = defined(inside.get(owner));
-      tally.nodes += node.port ? 0 : 1;
-      tally.changes += node.change ? 1 : 0;
-    }
+    for (const owner of owners) defined(inside.get(owner)).push(node);
   }
   /** @param {string | null} name */
   const shownAs = (name) => standIns.get(name);
-  const nodes = diff.nodes
-    .filter((node) => shownAs(node.name) === node.name)
-    .map((node) => {
-      const tally = inside.get(node.name);
-      if (!tally) return node;
-      const holds = { ...tally, open: open(node.name) };
-      const hidesChanges = holds.changes && !holds.open;
-      return { ...node, holds, change: node.change ?? (hidesChanges ? "changed" : null) };
-    });
+  const folds = new Map(diff.scopes.filter(isFold).map((scope) => [scope.path, scope]));
+  /** @type {OutlineNode[]} */
+  const nodes = [];
+  for (const node of diff.nodes) {
+    const shown = defined(shownAs(node.name));
+    const [fold, members] = [folds.get(shown), inside.get(shown)];
+    // A fold takes the place of its last member, by when all that it reads has been drawn.
+    if (fold && node === (members?.findLast((each) => !each.port) ?? members?.[0])) {
+      nodes.push(closed(fold, defined(members)));
+    } else if (shown === node.name) nodes.push(members ? owning(node, members, open(shown)) : node);
+  }
+  for (const path of folds.keys()) standIns.set(path, path);
   /** @type {Map<string, OutlineEdge>} */
   const edges = new Map();
   for (const edge of diff.edges) {
@@ -89,9 +90,51 @@ function foldSubgraphs(diff, open) {
     /** @param {EdgeState | null} side */
     const plain = (side) => side && { badges: [] };
     const captured = { before: plain(edge.before), after: plain(edge.after), changed: false };
-    edges.set(key, { ...edge, from, to, ...(to !== edge.to && captured) });
+    edges.set(key, {
+      ...edge,
+      source: edge.from,
+      from,
+      to,
+      ...(to !== edge.to && !folds.has(to) && captured),
+    });
   }
   return { nodes, edges: [...edges.values()], shownAs };
+}
+
+/** @type {<State>(item: Sides<State>, side: Side) => State | null} */
+export const stateOn = (item, side) => (side === "both" ? (item.after ?? item.before) : item[side]);
+
+/** @param {Scope} scope */
+export const isFold = (scope) => scope.title !== undefined;
+
+/**
+ * @param {DiffNode} node
+ * @param {DiffNode[]} members What its subgraphs hold.
+ * @param {boolean} open
+ * @returns {OutlineNode}
+ */
+function owning(node, members, open) {
+  const changes = members.filter((each) => each.change).length;
+  const holds = { nodes: members.filter((each) => !each.port).length, changes, open };
+  return { ...node, holds, change: node.change ?? (changes && !open ? "changed" : null) };
+}
+
+/**
+ * @param {Scope} fold
+ * @param {DiffNode[]} members
+ * @returns {OutlineNode}
+ */
+function closed({ path, parent, title = "" }, members) {
+  return {
+    name: path,
+    scope: parent,
+    fold: { title, members },
+    before: { op: title },
+    after: { op: title },
+    change: members.some((each) => each.change) ? "changed" : null,
+    declined: members.some((each) => each.declined),
+    reasons: [],
+  };
 }
 
 /**
@@ -133,8 +176,9 @@ function aroundChanges({ nodes, edges }, selected) {
 /**
  * @param {OutlineNode[]} nodes
  * @param {OutlineEdge[]} edges
+ * @param {Diff} diff
  */
-function markLong(nodes, edges) {
+function markLong(nodes, edges, diff) {
   const incoming = Map.groupBy(edges, (edge) => edge.to);
   /** @type {Map<string, number>} */
   const rows = new Map();
@@ -150,7 +194,19 @@ function markLong(nodes, edges) {
   for (const { from, to } of edges) {
     nearest.set(from, Math.min(nearest.get(from) ?? Infinity, row(to)));
   }
+  const foldOf = new Map(
+    nodes.map((node) => [
+      node.name,
+      node.fold ? node.name : scopesAround(diff, node).find(isFold)?.path,
+    ]),
+  );
+  /** @type {Set<string>} */
+  const shared = new Set();
+  for (const [from, leaving] of Map.groupBy(edges, (edge) => edge.from)) {
+    if (new Set(leaving.flatMap(({ to }) => foldOf.get(to) ?? [])).size >= MANY) shared.add(from);
+  }
   /** @param {OutlineEdge} edge */
-  const isLong = ({ from, to }) => row(to) - row(from) > LONG && row(to) !== nearest.get(from);
+  const isLong = ({ from, to }) =>
+    (shared.has(from) || row(to) - row(from) > LONG) && row(to) !== nearest.get(from);
   return edges.map((edge) => (isLong(edge) ? { ...edge, stub: true } : edge));
 }

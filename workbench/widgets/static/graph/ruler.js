@@ -46,7 +46,7 @@ export function ruler({ scene, camera, paint }) {
       s("path", { "data-change": change, d: nodes.filter(marked).map(tick).join("") });
     /** @param {OutlineNode} node */
     const glow = (node) => {
-      const { heat = 0 } = paint.value(node.name, node.after, "after");
+      const { heat = 0 } = paint.value(node.name, node.after, "after", node.fold?.members);
       return heat > WARM && s("path.glow", { d: tick(node), style: `opacity: ${heat}` });
     };
     return [

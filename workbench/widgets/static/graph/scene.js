@@ -2,13 +2,13 @@
 
 import { defined } from "../core/defined.js";
 import { computed, effect, signal } from "../core/signals.js";
-import { nodeId } from "./layout.js";
-import { outline, scopesAround } from "./outline.js";
+import { NODE, nodeId, scopeId } from "./layout.js";
+import { isFold, outline, scopesAround } from "./outline.js";
 
 /** @import { Computed, Signal } from "../core/signals.js" */
 /** @import { Diff } from "../core/topics.js" */
 /** @import { Camera } from "./camera.js" */
-/** @import { Layout, OutlineNode, Scene } from "./types.js" */
+/** @import { Box, Layout, OutlineNode, Scene } from "./types.js" */
 /** @import { LayoutWorker } from "./worker.js" */
 
 /**
@@ -30,21 +30,43 @@ export function scenery(diff, camera, worker, { selected, changedOnly, shapes, p
   /** @type {Signal<Map<string, boolean>>} */
   const opened = signal(new Map());
 
+  /**
+   * The folds that are open only because a node in them was selected. The next such node closes
+   * them, or going from change to change would soon open them all.
+   * @type {Signal<string[]>}
+   */
+  const visited = signal([]);
+  /**
+   * The fold that has just been opened or closed, which is to stay where it is on screen.
+   * @type {string | undefined}
+   */
+  let turned;
+
+  const folds = computed(() => diff.value?.scopes.filter(isFold).map(({ path }) => path) ?? []);
   // The subgraphs that hold weights start open; the others are mostly arithmetic on shapes.
-  const withLayers = computed(() => new Set(ownersAround(diff.value, (node) => node.layer)));
+  const withLayers = computed(() => {
+    const scopes = around(diff.value, (node) => node.layer).filter((scope) => !isFold(scope));
+    return new Set(scopes.map(({ owner }) => owner));
+  });
   /** @param {string} owner */
-  const isOpen = (owner) => opened.value.get(owner) ?? withLayers.value.has(owner);
+  const isOpen = (owner) =>
+    visited.value.includes(owner) || (opened.value.get(owner) ?? withLayers.value.has(owner));
   /** @type {(owners: string[], open: boolean) => void} */
   const setOpen = (owners, open) => {
     const next = new Map(opened.peek());
     for (const owner of owners) next.set(owner, open);
     opened.value = next;
+    visited.value = visited.peek().filter((path) => !owners.includes(path));
+    turned = owners.length === 1 && folds.peek().includes(owners[0]) ? owners[0] : undefined;
   };
 
-  // A node that is selected elsewhere may lie inside a closed subgraph.
+  // A node that is selected elsewhere may lie inside something closed.
   effect(() => {
-    const owners = ownersAround(diff.value, ({ name }) => name === selected.value);
+    const scopes = around(diff.value, ({ name }) => name === selected.value);
+    const owners = scopes.filter((scope) => !isFold(scope)).map(({ owner }) => owner);
+    const paths = scopes.filter(isFold).map(({ path }) => path);
     if (owners.some((owner) => !opened.peek().get(owner))) setOpen(owners, true);
+    if (paths.some((path) => !visited.peek().includes(path))) visited.value = paths;
   });
 
   // No filter hides the selected node.
@@ -61,7 +83,8 @@ export function scenery(diff, camera, worker, { selected, changedOnly, shapes, p
     /** @param {Layout} layout */
     const use = (layout) => {
       arranging.value = false;
-      aim(camera, scene.peek(), { ...next, layout }, selected.peek());
+      aim(camera, scene.peek(), { ...next, layout }, selected.peek(), turned);
+      turned = undefined;
       scene.value = { ...next, layout };
     };
     trouble.value = null;
@@ -74,28 +97,31 @@ export function scenery(diff, camera, worker, { selected, changedOnly, shapes, p
     if (box) camera.reveal(box);
   });
 
-  return { scene, trouble, arranging, setOpen };
+  return { scene, trouble, arranging, folds, isOpen, setOpen };
 }
 
 /**
- * The nodes whose subgraphs hold a `wanted` node.
+ * The subgraphs and folds that hold a `wanted` node.
  * @param {Diff | undefined} diff
  * @param {(node: OutlineNode) => boolean | undefined} wanted
  */
-function ownersAround(diff, wanted) {
-  const scopes = diff?.nodes.filter(wanted).flatMap((node) => scopesAround(diff, node)) ?? [];
-  return scopes.map(({ owner }) => owner);
+function around(diff, wanted) {
+  return diff?.nodes.filter(wanted).flatMap((node) => scopesAround(diff, node)) ?? [];
 }
 
 /**
- * Where a node is drawn, or else the closed owner of its subgraph.
+ * Where a node is drawn, or else what is closed around it. An open fold is drawn as its frame.
  * @param {Scene | null} scene
  * @param {string | null} name
  */
 export function boxOf(scene, name) {
   const shown = scene?.shownAs(name);
-  return shown === undefined ? undefined : scene?.layout.boxes.get(nodeId(shown));
+  if (shown === undefined) return undefined;
+  return scene?.layout.boxes.get(nodeId(shown)) ?? scene?.layout.boxes.get(scopeId(shown));
 }
+
+/** @param {Box} box */
+const topOf = (box) => box.y - box.height / 2;
 
 /**
  * Stay on what the user was looking at; on a new subject, go to its first change.
@@ -103,8 +129,9 @@ export function boxOf(scene, name) {
  * @param {Scene | null} old
  * @param {Scene} scene
  * @param {string | null} selected
+ * @param {string} [turned] A fold that has just been opened or closed.
  */
-function aim(camera, old, scene, selected) {
+function aim(camera, old, scene, selected, turned) {
   const { x, y } = camera.view.peek();
   const { top, bottom } = camera.sight();
   camera.drawing = scene.layout;
@@ -121,10 +148,12 @@ function aim(camera, old, scene, selected) {
       return Math.hypot(box.x - x, box.y - y);
     };
     const shared = old.nodes.filter(({ name }) => boxOf(scene, name));
-    const anchor = shared.sort((a, b) => distance(a) - distance(b))[0]?.name;
-    const [from, to] = [boxOf(old, anchor) ?? { x, y }, boxOf(scene, anchor) ?? first];
-    camera.moveTo({ x: x + to.x - from.x, y: y + to.y - from.y });
-    if (boxOf(scene, selected)) camera.reveal(first);
+    const anchor = turned ?? shared.sort((a, b) => distance(a) - distance(b))[0]?.name;
+    const [from, to] = [boxOf(old, anchor), boxOf(scene, anchor)];
+    if (!from || !to) camera.moveTo({ x: first.x, y: first.y });
+    else camera.moveTo({ x: x + to.x - from.x, y: y + topOf(to) - topOf(from) });
+    if (turned && to) camera.reveal({ ...NODE, x: to.x, y: topOf(to) });
+    else if (boxOf(scene, selected)) camera.reveal(first);
   }
   /** @param {OutlineNode} node */
   const wasInSight = ({ name }) => {

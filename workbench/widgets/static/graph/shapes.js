@@ -1,13 +1,15 @@
-// How a node, an edge and a subgraph's frame are drawn, on one side of a diff or on "both".
+// How a node, a fold, an edge and a frame are drawn, on one side of a diff or on "both".
 
 import { defined } from "../core/defined.js";
 import { s } from "../core/dom.js";
 import { count } from "../core/format.js";
 import { BADGE, PAIR } from "./layout.js";
+import { stateOn } from "./outline.js";
+import { contents, marksIn } from "./summary.js";
 import { fitEnd, fitStart, widthOf } from "./text.js";
 
-/** @import { Scope, Sides } from "../core/topics.js" */
-/** @import { Box, Line, OutlineEdge, OutlineNode, Paint, Point, Side, Size } from "./types.js" */
+/** @import { Scope } from "../core/topics.js" */
+/** @import { Box, Fold, Line, OutlineEdge, OutlineNode, Paint, Point, Side, Size } from "./types.js" */
 
 const MARKS = { added: "+", removed: "−", changed: "•", declined: "!" };
 
@@ -20,9 +22,6 @@ const at = ({ x, y }) => `translate(${x} ${y})`;
  */
 const centred = ({ width, height }, rx) => ({ x: -width / 2, y: -height / 2, width, height, rx });
 
-/** @type {<State>(item: Sides<State>, side: Side) => State | null} */
-const stateOn = (item, side) => (side === "both" ? (item.after ?? item.before) : item[side]);
-
 /**
  * @param {OutlineNode} node
  * @param {Box} box
@@ -30,11 +29,12 @@ const stateOn = (item, side) => (side === "both" ? (item.after ?? item.before) :
  * @param {Paint} paint
  */
 export function nodeShape(node, box, side, paint) {
+  if (node.fold) return foldShape(node, node.fold, box, side, paint);
   const state = stateOn(node, side);
   if (!state && side === "before") return null;
   const { op, weight } = defined(state ?? node.before);
   const { tone, heat, note } = paint(node.name, state, side);
-  const mark = side === "before" ? null : (node.change ?? (node.declined && "declined"));
+  const mark = markOn(node, side);
   const [left, right] = [8 - box.width / 2, box.width / 2 - 6];
   const room = right - left - (node.holds ? 32 : 0);
   const corner = node.holds ? null : (note ?? weight);
@@ -65,15 +65,61 @@ export function nodeShape(node, box, side, paint) {
           corner && s("text.corner", { x: right, y: -3 }, corner),
         ],
     node.holds && opener(node.holds, { x: right - 14, y: 0 }),
-    mark &&
-      s(
-        "g.mark",
-        { transform: at({ x: -box.width / 2, y: -box.height / 2 }) },
-        s("circle", { r: 6 }),
-        s("text.middle", { y: 3.3 }, MARKS[mark]),
-      ),
+    mark && markShape(mark, box),
   );
 }
+
+/**
+ * @param {OutlineNode} node
+ * @param {Fold} fold
+ * @param {Box} box
+ * @param {Side} side
+ * @param {Paint} paint
+ */
+function foldShape(node, { title, members }, box, side, paint) {
+  const { tone, heat, note } = paint(node.name, null, side, members);
+  const mark = markOn(node, side);
+  const [left, right] = [22 - box.width / 2, box.width / 2 - 6];
+  const marks = side === "before" ? "" : marksIn(members);
+  const [corner, inside] = [note ?? marks, contents(members, side)];
+  return s(
+    "g.node.fold",
+    {
+      transform: at(box),
+      "data-fold": node.name,
+      "data-opener": "open",
+      "data-tone": members.every((each) => each.port) ? "port" : tone,
+      "data-change": mark,
+      style: heat == null ? null : `--heat: ${heat}`,
+    },
+    s("title", [title, ...inside, marks, "A click opens it."].filter(Boolean).join("\n")),
+    s("rect.halo", centred({ width: box.width + 8, height: box.height + 8 }, 9)),
+    s("rect.body", { ...centred(box, 5), transform: "translate(3 3)" }),
+    s("rect.body", centred(box, 5)),
+    s("path.chevron", { d: `M${left - 13} -4l4 4-4 4` }),
+    s(
+      "text.op",
+      { x: left, y: -3 },
+      fitEnd(title, "600 11px", right - left - widthOf(corner, "9px") - 6),
+    ),
+    s("text.name", { x: left, y: 11 }, fitStart(inside.join(" · "), "9px", right - left)),
+    s("text.corner", { x: right, y: -3, "data-marks": !note }, corner),
+    mark && markShape(mark, box),
+  );
+}
+
+/** @type {(node: OutlineNode, side: Side) => keyof typeof MARKS | null} */
+const markOn = (node, side) =>
+  side === "before" ? null : (node.change ?? (node.declined ? "declined" : null));
+
+/** @type {(mark: keyof typeof MARKS, box: Box) => SVGElement} */
+const markShape = (mark, box) =>
+  s(
+    "g.mark",
+    { transform: at({ x: -box.width / 2, y: -box.height / 2 }) },
+    s("circle", { r: 6 }),
+    s("text.middle", { y: 3.3 }, MARKS[mark]),
+  );
 
 /** @param {string} op */
 const brief = (op) => op.replace("Normalization", "Norm").replace("GlobalAverage", "GlobalAvg");
@@ -108,11 +154,15 @@ export function edgeShape(edge, line, side, pairsAsNodes) {
   const label = pairsAsNodes && !edge.stub ? pair : badge;
   const title = edge.gap
     ? "Unchanged nodes are left out here"
-    : [edge.tensor, edge.stub && `from ${edge.from}`, ...badges.map((b) => b.detail)];
+    : [
+        edge.tensor,
+        edge.stub && `from ${edge.source ?? edge.from}`,
+        ...badges.map((b) => b.detail),
+      ];
   return s(
     "g.edge",
     {
-      "data-from": edge.from,
+      "data-from": edge.source ?? edge.from,
       "data-to": edge.to,
       "data-change": change,
       "data-quantized": state.badges.length > 0,
@@ -176,13 +226,23 @@ export function stubLine(box, index) {
  * @param {Scope} scope
  * @param {Box} box
  */
-export function scopeShape(scope, box) {
+export function scopeShape({ path, title }, box) {
+  const [left, top] = [-box.width / 2, -box.height / 2];
   return s(
     "g.scope",
-    { transform: at(box), "data-scope": scope.path },
-    s("title", scope.path),
+    { transform: at(box), "data-scope": path },
+    s("title", title ?? path),
     s("rect", centred(box, 8)),
-    s("text", { x: 8 - box.width / 2, y: 12 - box.height / 2 }, scope.path.split("/").at(-1)),
+    title === undefined
+      ? s("text", { x: left + 8, y: top + 12 }, path.split("/").at(-1))
+      : s(
+          "g.lid",
+          { "data-fold": path, "data-opener": "close" },
+          s("title", `Close ${title}`),
+          s("rect", { x: left, y: top, width: box.width, height: 18, rx: 8 }),
+          s("path.chevron", { d: `M${-widthOf(title, "600 11px") / 2 - 14} ${top + 7}l4 4 4-4` }),
+          s("text.middle", { y: top + 13 }, title),
+        ),
   );
 }
 

@@ -10,13 +10,19 @@ export type Box = Point & Size;
 export type Line = Point & { points: Point[] };
 export type Side = "before" | "after" | "both";
 
+export type Fold = { title: string; members: DiffNode[] };
+
 export interface OutlineNode extends DiffNode {
   /** What its subgraphs hold, if it has any. */
   holds?: { nodes: number; changes: number; open: boolean };
+  /** It stands for a closed fold. */
+  fold?: Fold;
 }
 
 export interface OutlineEdge extends Omit<DiffEdge, "tensor"> {
   tensor?: string;
+  /** The node that it really leaves, which may be inside what is drawn. */
+  source?: string;
   /** It stands for nodes that are left out. */
   gap?: boolean;
   /** It is too long to draw in full. */
@@ -27,7 +33,7 @@ export interface Outline {
   nodes: OutlineNode[];
   edges: OutlineEdge[];
   scopes: Scope[];
-  /** The node that is drawn for a node: itself, or the closed owner of its subgraph. */
+  /** The node that is drawn for a node: itself, its closed fold, or its subgraph's closed owner. */
   shownAs(name: string | null): string | undefined;
 }
 
@@ -49,4 +55,10 @@ export interface Placed {
 }
 
 export type Colour = { tone: string; heat?: number; note?: string | null };
-export type Paint = (name: string, state: NodeState | null, side: Side) => Colour;
+/** A fold is coloured by its `members`. */
+export type Paint = (
+  name: string,
+  state: NodeState | null,
+  side: Side,
+  members?: DiffNode[],
+) => Colour;
