@@ -14,6 +14,13 @@ async function colouring(name, topic, rows, key = "rows") {
   return {
     ...line,
     paint: (node, state = INTEGER, side = "after") => paint.value(node, state, side),
+    fold: (...names) =>
+      paint.value(
+        "fold",
+        null,
+        "after",
+        names.map((name) => ({ name, after: INTEGER })),
+      ),
   };
 }
 
@@ -62,4 +69,15 @@ test("time is a share of the slowest node's, and is not kept for another setting
   assert.deepEqual(paint("a"), { tone: "heat", heat: 0.25, note: "500 µs" });
   await state({ setting: 1 });
   assert.equal(paint("a").tone, "unknown");
+});
+
+test("a fold has the sum of its nodes' times, their last error, and any warning", async () => {
+  const rows = [
+    { node: "a", ms: 0.5, integer: true, cumulative_sqnr: 40 },
+    { node: "b", ms: 2, integer: false, cumulative_sqnr: 30 },
+  ];
+  assert.equal((await colouring("time", "node_kernels", rows)).fold("a", "b").note, "2.5 ms");
+  assert.equal((await colouring("error", "layers", rows)).fold("a", "b", "c").note, "30 dB");
+  const { fold } = await colouring("kernel", "node_kernels", rows);
+  assert.deepEqual([fold("a", "c").tone, fold("a", "b").tone], ["integer", "warning"]);
 });

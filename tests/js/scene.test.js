@@ -4,7 +4,7 @@ import { signal } from "#static/core/signals.js";
 import { Camera } from "#static/graph/camera.js";
 import { boxOf, scenery } from "#static/graph/scene.js";
 import { LayoutWorker } from "#static/graph/worker.js";
-import { chain, diffOf, fakeWorkers, settled } from "./support.js";
+import { chain, diffOf, fakeWorkers, folded, settled } from "./support.js";
 
 /** The Graph tab without its elements. The node in row `n` is at y = 18 + 100 n. */
 function showing(first) {
@@ -12,7 +12,7 @@ function showing(first) {
   camera.pane = { width: 400, height: 400 };
   const [selected, changedOnly] = [signal(null), signal(false)];
   const options = { selected, changedOnly, shapes: signal(false), pairsAsNodes: signal(false) };
-  const { scene, arranging } = scenery(diff, camera, new LayoutWorker(""), options);
+  const { scene, arranging, setOpen } = scenery(diff, camera, new LayoutWorker(""), options);
   const arranged = async () => {
     await settled();
     for (const request of requests.splice(0)) request.finish();
@@ -20,7 +20,7 @@ function showing(first) {
   };
   const names = () => scene.value.nodes.map((node) => node.name).join(" ");
   const y = () => camera.view.value.y;
-  return { diff, selected, changedOnly, scene, arranging, arranged, names, y };
+  return { diff, selected, changedOnly, scene, arranging, setOpen, arranged, names, y };
 }
 
 const step = (subject, changed) => ({
@@ -68,6 +68,19 @@ test("a subgraph starts open if it holds a layer, and opens for a selected node"
   tab.selected.value = "c";
   await tab.arranged();
   assert.equal(tab.names(), "a b c d");
+});
+
+test("folds start closed, and one that a selection opened closes for the next", async () => {
+  const tab = showing(folded());
+  await tab.arranged();
+  assert.equal(tab.names(), "a a0 B C D z");
+  tab.setOpen(["D"], true);
+  tab.selected.value = "b1";
+  await tab.arranged();
+  assert.equal(tab.names(), "a a0 b1 b2 C d1 d2 z");
+  tab.selected.value = "c2";
+  await tab.arranged();
+  assert.equal(tab.names(), "a a0 B c1 c2 d1 d2 z");
 });
 
 test("a layout that ends after Changed only has left nothing is not shown", async () => {

@@ -2,6 +2,7 @@
 
 import "core-js/actual/array/to-sorted.js";
 import "core-js/actual/map/group-by.js";
+import "core-js/actual/object/group-by.js";
 import "core-js/actual/set/symmetric-difference.js";
 
 globalThis.reportError = (error) => {

@@ -38,6 +38,16 @@ export function diffOf(paths, facts = {}, scopes = []) {
   };
 }
 
+/** Three folds, `B` to `D`, of two nodes each. All of them read `a0`. */
+export function folded(facts = {}) {
+  const homes = ["b1", "b2", "c1", "c2", "d1", "d2"].map((name) => [
+    name,
+    { scope: name[0].toUpperCase(), layer: true, ...facts[name] },
+  ]);
+  const scopes = ["B", "C", "D"].map((path) => ({ path, owner: path, parent: "", title: path }));
+  return diffOf("a b1 b2 c1 c2 d1 d2 z, a0 b1, a0 c1, a0 d1", Object.fromEntries(homes), scopes);
+}
+
 /** The path `n00 n01 …`. */
 export const chain = (length) =>
   Array.from({ length }, (_, index) => `n${String(index).padStart(2, "0")}`).join(" ");

@@ -127,3 +127,35 @@ def test_a_failing_job_is_logged_and_the_next_one_runs(caplog):
     worker.join()
     assert done
     assert "ZeroDivisionError" in caplog.text
+
+
+def test_a_drawing_is_done_while_a_timing_is_inside_a_long_call_and_that_starts_again():
+    worker, order, drawn = Worker(), [], threading.Event()
+
+    def timing():
+        order.append("start")
+        if not drawn.is_set():
+            worker.submit(job(lambda: order.append("drawing") or drawn.set(), Urgency.DRAW))
+            drawn.wait(60)
+        report("Timing", 1, 2)
+        order.append("end")
+
+    worker.submit(job(timing, Urgency.TIME))
+    worker.join()
+    assert order == ["start", "drawing", "start", "end"]
+
+
+def test_nothing_runs_beside_a_search_until_it_is_cancelled(monkeypatch):
+    monkeypatch.setattr("workbench.widgets.worker._PATIENCE", 0.001)
+    worker, drawn, seen = Worker(), threading.Event(), []
+
+    def search():
+        worker.submit(job(drawn.set, Urgency.DRAW))
+        seen.append(drawn.wait(0.05))
+        worker.cancel(searching)
+        seen.append(drawn.wait(60))
+
+    searching = job(search, Urgency.SEARCH)
+    worker.submit(searching)
+    worker.join()
+    assert seen == [False, True]

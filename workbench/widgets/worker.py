@@ -1,13 +1,17 @@
-"""The one thread on which every widget's work runs, most urgent first.
+"""The thread on which every widget's work runs, most urgent first.
 
-Because there is only one, nothing of ours runs beside a timing. A slow job does not block a quick
+Jobs take turns, so nothing of ours runs beside a timing. A slow job does not block a quick
 one: whenever it reports progress, any more urgent job is run there and then. The thread exists
 only while there is work for it.
+
+A runtime may take many seconds over one call, as when it opens a large model. Meanwhile a second
+thread applies recipes and draws, and a timing that this disturbs starts again.
 """
 
 import atexit
 import logging
 import threading
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import IntEnum
@@ -16,6 +20,9 @@ from functools import partial
 from workbench.progress import Cancelled, Watcher, watching
 
 log = logging.getLogger(__name__)
+
+#: The seconds for which a measurement that reports nothing may hold up a drawing.
+_PATIENCE = 0.15
 
 
 class Urgency(IntEnum):
@@ -54,14 +61,21 @@ class Job:
     stages: Iterator[Urgency] | None = None
     cancelled: bool = False
     interrupted: bool = False
+    #: Whether other work has run beside its timing.
+    disturbed: bool = False
     finished: bool = False
 
 
 class Worker:
     def __init__(self) -> None:
-        self._lock = threading.RLock()
+        self._lock = threading.Condition()
         self._waiting: list[Job] = []
         self._thread: threading.Thread | None = None
+        #: The jobs that this thread is inside, the innermost last, and when it was last heard from.
+        self._running: list[Job] = []
+        self._heard = 0.0
+        self._relief: threading.Thread | None = None
+        self._relieved = False
         self._closed = False
         self.held = False
 
@@ -94,7 +108,7 @@ class Worker:
 
     def join(self) -> None:
         """Wait until all the work that is not held back is done and the thread has gone."""
-        while thread := self._thread:
+        while thread := self._thread or self._relief:
             thread.join()
 
     def close(self) -> None:
@@ -104,24 +118,60 @@ class Worker:
 
     def _wake(self) -> None:
         if self._waiting and not self._thread:
-            self._thread = threading.Thread(target=self._serve, name="workbench", daemon=True)
-            self._thread.start()
+            self._thread = _started(self._serve)
+        elif self._drawings() and not self._relief:
+            self._relief = _started(self._relieve)
+
+    def _drawings(self) -> list[Job]:
+        return [job for job in self._waiting if job.urgency <= Urgency.DRAW and not self._closed]
 
     def _serve(self) -> None:
         while True:
             with self._lock:
+                self._lock.wait_for(lambda: not self._relieved)
                 if not (job := self._take()):
                     self._thread = None
                     return
             self._advance(job)
 
+    def _relieve(self) -> None:
+        """Do the drawings that the first thread is too long in getting to."""
+        while True:
+            with self._lock:
+                self._relieved = bool(self._drawings()) and self._is_stuck()
+                self._lock.notify_all()
+                if not self._drawings():
+                    self._relief = None
+                    return
+                if not self._relieved:
+                    self._lock.wait(_PATIENCE / 5)
+                    continue
+                for running in self._running:
+                    running.disturbed = running.urgency.times
+                job = self._take()
+            assert job
+            self._advance(job)
+
+    def _is_stuck(self) -> bool:
+        """A search cannot start again, so nothing runs beside one that is still wanted."""
+        return (
+            bool(self._running)
+            and time.monotonic() - self._heard > _PATIENCE
+            and all(j.urgency.gives_way or (j.urgency.times and j.cancelled) for j in self._running)
+        )
+
     def _take(self, ahead_of: Job | None = None) -> Job | None:
         with self._lock:
             ready = [job for job in self._waiting if not self._must_wait(job)]
+            if ahead_of and self._relieved and ahead_of in self._running:
+                return None
             if ahead_of:
                 ready = [j for j in ready if j.urgency < ahead_of.urgency and not j.urgency.times]
             if job := min(ready, key=lambda job: job.urgency, default=None):
                 self._waiting.remove(job)
+                if threading.current_thread() is not self._relief:
+                    self._running.append(job)
+                    self._heard = time.monotonic()
             return job
 
     def _must_wait(self, job: Job) -> bool:
@@ -131,7 +181,7 @@ class Worker:
         """A timing cannot run inside a comparison, which is long, so that starts again after it."""
         with self._lock:
             timing = any(each.urgency is Urgency.TIME for each in self._waiting)
-        return job.cancelled or (timing and job.urgency is Urgency.COMPARE)
+        return job.cancelled or job.disturbed or (timing and job.urgency is Urgency.COMPARE)
 
     def _advance(self, job: Job) -> None:
         """Run a job's next stage, and queue it again if there is more to do."""
@@ -142,22 +192,32 @@ class Worker:
                 if (urgency := next(job.stages, None)) is not None:
                     job.urgency, more = urgency, True
         except Cancelled:
-            job.stages, more = None, True
+            job.stages, job.disturbed, more = None, False, True
         except Exception:
             log.exception("A widget's background job failed.")
         job.rest()
         with self._lock:
+            if job in self._running:
+                self._running.remove(job)
             job.finished = job.cancelled or not more
             if not job.finished:
                 self._waiting.append(job)
 
     def _check_in(self, job: Job, label: str, done: int, total: int) -> None:
+        if job in self._running and not self._relieved:
+            self._heard = time.monotonic()
         while not self._must_stop(job) and (urgent := self._take(ahead_of=job)):
             self._advance(urgent)
         if self._must_stop(job) or job.interrupted or self._must_wait(job):
             job.interrupted = False
             raise Cancelled
         job.watcher(label, done, total)
+
+
+def _started(work: Callable[[], None]) -> threading.Thread:
+    thread = threading.Thread(target=work, name="workbench", daemon=True)
+    thread.start()
+    return thread
 
 
 WORKER = Worker()

@@ -33,10 +33,7 @@ class Stack(NamedTuple):
 
 
 def stacks(graph: Mapping[str, Vertex]) -> Iterator[Stack]:
-    """Yield the blocks along a graph's longest path, then along the longest that is left, and so on.
-
-    The graph is in topological order.
-    """
+    """Yield the blocks along a sorted graph's longest path, then along the longest that is left."""
     while graph:
         parts, shared = _parts(graph)
         blocks = [block for run in _runs(graph, parts) for block in run]

@@ -12,7 +12,7 @@ from workbench.widgets.topics.topic import Json
 
 #: This many inputs or outputs with the same neighbours are drawn as one.
 _MANY_PORTS = 8
-_SHARED = "Shared by the blocks"
+_SHARED = "Shared"
 
 
 def with_folds(drawing: Json) -> Json:

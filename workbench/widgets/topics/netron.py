@@ -44,7 +44,7 @@ def model(subject: Subject, side: str, step: str = "", against: int | None = Non
         proto, caption = _runtime_model(subject.result), "After the runtime's own optimizations"
     else:
         diff = diff_of(subject, step, against)
-        proto, caption = _light(getattr(diff, side).lowered.graph), diff.labels[side]
+        proto, caption = _light(getattr(diff, side).outline.graph), diff.labels[side]
     return WithBytes(
         {"caption": f"{caption}. Large weights are left out."}, proto.SerializeToString()
     )

@@ -6,7 +6,7 @@
 
 export const NODE = { width: 126, height: 36 };
 export const PORT = { width: 126, height: 22 };
-export const FOLD = { width: 250, height: 36 };
+const BLOCK = { width: 250, height: 36 };
 export const BADGE = { width: 26, height: 14 };
 export const PAIR = { width: 100, height: 50 };
 
@@ -29,7 +29,7 @@ export function describe({ nodes, edges, scopes }, pairsAsNodes) {
   const box = (node) => ({
     v: nodeId(node.name),
     parent: parent(node.scope),
-    ...(node.port ? PORT : node.fold ? FOLD : NODE),
+    ...(node.port ? PORT : node.fold?.members.some((each) => each.layer) ? BLOCK : NODE),
   });
   /** @param {OutlineEdge} edge */
   const line = (edge) => ({ v: nodeId(edge.from), w: nodeId(edge.to) });

@@ -6,7 +6,7 @@ import { defined } from "../core/defined.js";
 /** @import { Outline, OutlineEdge, OutlineNode, Side } from "./types.js" */
 
 const LONG = 24; // an edge that passes more rows than this is cut to a stub
-const MANY = 3; // and so are the edges from one node into this many folds
+const MANY = 3; // and so are the edges between one node and this many folds
 
 /**
  * @param {Diff} diff
@@ -200,13 +200,22 @@ function markLong(nodes, edges, diff) {
       node.fold ? node.name : scopesAround(diff, node).find(isFold)?.path,
     ]),
   );
-  /** @type {Set<string>} */
-  const shared = new Set();
-  for (const [from, leaving] of Map.groupBy(edges, (edge) => edge.from)) {
-    if (new Set(leaving.flatMap(({ to }) => foldOf.get(to) ?? [])).size >= MANY) shared.add(from);
-  }
+  /**
+   * The nodes at one end of edges whose other ends are in many folds.
+   * @type {(end: "from" | "to", other: "from" | "to") => Set<string>}
+   */
+  const hubs = (end, other) => {
+    const groups = [...Map.groupBy(edges, (edge) => edge[end])];
+    /** @param {OutlineEdge[]} group */
+    const folds = (group) => new Set(group.flatMap((edge) => foldOf.get(edge[other]) ?? [])).size;
+    return new Set(groups.filter(([, group]) => folds(group) >= MANY).map(([name]) => name));
+  };
+  const [sources, sinks] = [hubs("from", "to"), hubs("to", "from")];
   /** @param {OutlineEdge} edge */
-  const isLong = ({ from, to }) =>
-    (shared.has(from) || row(to) - row(from) > LONG) && row(to) !== nearest.get(from);
+  const fans = ({ from, to }) =>
+    sources.has(from) || (sinks.has(to) && foldOf.get(from) && foldOf.get(from) !== foldOf.get(to));
+  /** @param {OutlineEdge} edge */
+  const isLong = (edge) =>
+    (fans(edge) || row(edge.to) - row(edge.from) > LONG) && row(edge.to) !== nearest.get(edge.from);
   return edges.map((edge) => (isLong(edge) ? { ...edge, stub: true } : edge));
 }

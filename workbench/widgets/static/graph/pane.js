@@ -96,6 +96,7 @@ function itemsOf({ nodes, edges, scopes, layout, pairsAsNodes }, side, paint) {
       ? stubLine(
           defined(layout.boxes.get(nodeId(edge.to))),
           defined(stubs.get(edge.to)).indexOf(edge),
+          defined(stubs.get(edge.to)).length,
         )
       : defined(layout.lines.get(edgeId(edge)));
     const draw = () => edgeShape(edge, line, side, pairsAsNodes);

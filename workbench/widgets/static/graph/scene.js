@@ -139,7 +139,12 @@ function aim(camera, old, scene, selected, turned) {
   const marked = changed.length ? changed : scene.nodes.filter((node) => node.declined);
   const first = boxOf(scene, selected) ?? boxOf(scene, (marked[0] ?? scene.nodes[0])?.name);
   if (!first) return;
-  if (!old?.nodes.length) return camera.frame(first);
+  if (!old?.nodes.length) {
+    // Blocks are what a folded graph is about, and its first node may be far to one side of them.
+    const block = scene.nodes.find(({ fold }) => fold?.members.some((node) => node.layer));
+    const over = boxOf(scene, selected) ?? boxOf(scene, block?.name ?? null) ?? first;
+    return camera.frame({ x: over.x, y: first.y });
+  }
 
   if (old.layout !== scene.layout) {
     /** @param {OutlineNode} node */

@@ -212,12 +212,14 @@ function pair(type, point) {
 }
 
 /**
- * The short line that stands for the `index`th long edge into `box`.
+ * The short line that stands for the `index`th of `all` long edges into `box`.
  * @param {Box} box
  * @param {number} index
+ * @param {number} all
  */
-export function stubLine(box, index) {
-  const end = { x: box.x + box.width / 2 - 8 - 14 * index, y: box.y - box.height / 2 };
+export function stubLine(box, index, all) {
+  const spacing = Math.min(14, (box.width - 16) / all);
+  const end = { x: box.x + box.width / 2 - 8 - spacing * index, y: box.y - box.height / 2 };
   const start = { x: end.x + 10, y: end.y - 26 };
   return { points: [start, end], x: end.x + 6, y: end.y - 14 };
 }
