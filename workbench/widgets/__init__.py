@@ -8,6 +8,7 @@ from workbench.widgets.panel import (
     Netron,
     Passes,
     Scales,
+    Tokens,
     TradeOff,
     View,
 )
@@ -20,6 +21,7 @@ __all__ = [
     "Netron",
     "Passes",
     "Scales",
+    "Tokens",
     "TradeOff",
     "View",
 ]

@@ -1,4 +1,4 @@
-"""A result, a step and a recipe as static HTML, which needs neither a kernel nor scripts."""
+"""A result, a step, a recipe and a generation as HTML that needs no kernel and no scripts."""
 
 import base64
 import time
@@ -9,12 +9,14 @@ import jinja2
 
 from workbench.errors import WorkbenchError
 from workbench.measure.accuracy import LEAST_SAMPLES, Accuracy
+from workbench.measure.language import Generation
 from workbench.measure.measurement import Measurement
 from workbench.measure.verdict import Verdict
 from workbench.recipe import Recipe
 from workbench.result import Result, Step
 from workbench.widgets import wording
 from workbench.widgets.state import passes_of
+from workbench.widgets.topics import tokens
 from workbench.widgets.topics.diff import changes_of, tally
 from workbench.widgets.wording import Headline
 
@@ -58,6 +60,12 @@ def step_html(step: Step) -> str:
 def recipe_html(recipe: Recipe) -> str:
     """Return every pass with its state and options."""
     return _render("recipe.html", recipe=recipe, passes=passes_of(recipe))
+
+
+def generation_html(generation: Generation) -> str:
+    """Return both continuations, where they part, and how far each token moved."""
+    scale = {"faintest": tokens.FAINTEST, "deepest": tokens.DEEPEST}
+    return _render("generation.html", **tokens.continuations(generation), **scale)
 
 
 def verdict_on(result: Measurement, accuracy: Callable[[Measurement], Accuracy]) -> Verdict:

@@ -7,6 +7,7 @@ from workbench.errors import WorkbenchError
 from workbench.progress import Cancelled
 from workbench.recipe import Recipe
 from workbench.recipe.edits import with_formats
+from workbench.result import Result
 from workbench.widgets.controller import Controller, Listener, explain
 from workbench.widgets.history import RecipeController
 from workbench.widgets.worker import WORKER, Urgency
@@ -27,7 +28,8 @@ class Commands:
         def write() -> None:
             try:
                 result = subject.result
-                file = result.baseline.writable(path)
+                owner = result.project if isinstance(result, Result) and kind == "model" else None
+                file = (owner or result.baseline).writable(path)
                 if file.exists() and not replace:
                     return self._notice(f"{path} exists already.", failed=True, exists=True)
                 self._notice(f"Writing {path}…")

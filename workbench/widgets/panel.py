@@ -191,6 +191,12 @@ class Layers(Panel):
     _part, _height = "layers", 680
 
 
+class Tokens(Panel):
+    """A language model's continuations of a prompt, and how far each token of a sample moved."""
+
+    _part = "tokens"
+
+
 class Findings(Panel):
     """Causes of lost accuracy or speed, each with a button that applies its fix."""
 

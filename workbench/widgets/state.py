@@ -30,8 +30,9 @@ def state_of(controller: Controller) -> dict[str, Any]:
         "folder": str(Path.cwd()),
     }
     if isinstance(controller, RecipeController):
-        files = {"model": f"{stem}.int8.onnx", "recipe": f"{stem}.recipe.toml", **files}
-        return state | {"files": files} | _of_recipe(controller, files["model"])
+        model = f"{stem}.int8{controller.bench.project.model.suffix}"
+        files = {"model": model, "recipe": f"{stem}.recipe.toml", **files}
+        return state | {"files": files} | _of_recipe(controller, model)
     target = controller.subject.result.target
     return state | {"files": files, "target": target.name, "targets": [(target.name, target.title)]}
 

@@ -7,9 +7,9 @@ import pandas as pd
 
 from workbench.graph.operators import WEIGHTED
 from workbench.measure.accuracy import Accuracy
-from workbench.measure.latency import Latency
+from workbench.measure.latency import ANSWER, Latency
 from workbench.measure.measurement import Measurement
-from workbench.measure.outputs.figures import SQNR
+from workbench.measure.outputs.figures import DIVERGENCE, PERPLEXITY, SQNR, UNCHANGED
 from workbench.passes.options import Option
 from workbench.recipe import Recipe
 
@@ -27,21 +27,32 @@ def accuracy_headline(accuracy: Accuracy) -> Headline:
     written, figure = accuracy.format, accuracy.figure
     label = figure.title + ", simulated" * accuracy.simulated
     help = f"{accuracy}, on {accuracy.samples} samples. Intervals are 95%."
-    sqnr = "" if figure is SQNR else f", {decibels(accuracy.worst_sqnr)}"
+    beside = _beside(accuracy)
     if accuracy.against_float:
         value, low, high = accuracy.estimate
         shown = "exact" if value == math.inf else f"{written(value)}{figure.unit}"
         detail = "against float" if low == high else f"{written(low)} to {written(high)}"
         bad = figure.limits is not None and figure.worse(value, figure.limits[0])
-        return Headline(label, signs(shown), signs(detail + sqnr), help, bad)
+        return Headline(label, signs(shown), signs(detail + beside), help, bad)
     change, spread = accuracy.change.split("; ")
     return Headline(
         label,
         signs(f"{written(accuracy.reference)} → {written(accuracy.quantized)}"),
-        signs(f"{change} ({spread}){sqnr}"),
+        signs(f"{change} ({spread}){beside}"),
         help,
         bad=accuracy.drop_interval[0] > 0,
     )
+
+
+def _beside(accuracy: Accuracy) -> str:
+    """Return the figure that is given second. The SQNR of a language model's scores says little."""
+    if accuracy.unchanged is not None and accuracy.figure is not UNCHANGED:
+        return f", {accuracy.unchanged:.0%} of answers unchanged"
+    if accuracy.perplexity and accuracy.figure is not PERPLEXITY:
+        return ", perplexity {:.4g} → {:.4g}".format(*accuracy.perplexity)
+    if accuracy.divergence is not None and accuracy.figure is not DIVERGENCE:
+        return f", divergence {accuracy.divergence:.3g} nats"
+    return "" if accuracy.figure is SQNR else f", {decibels(accuracy.worst_sqnr)}"
 
 
 def output_rows(accuracy: Accuracy) -> list[dict[str, str]]:
@@ -61,6 +72,8 @@ def output_rows(accuracy: Accuracy) -> list[dict[str, str]]:
 def latency_headline(latency: Latency | None) -> Headline:
     if latency is None:
         return Headline("Latency", "not timed", "this target is only simulated")
+    if latency.by_phase:
+        return _phases_headline(latency)
     (low, high), speedup = latency.interval, latency.speedup
     if low <= 1 <= high:
         value, spread = "no measurable change", f"{low:.2f} to {high:.2f}×"
@@ -75,6 +88,22 @@ def latency_headline(latency: Latency | None) -> Headline:
         value += ", but slower than prepared"
     note = "A first estimate." if latency.provisional else "Intervals are 95%."
     return Headline("Latency", value, detail, f"{latency}. {note}", latency.slower)
+
+
+def _phases_headline(latency: Latency) -> Headline:
+    """A language model's prompt and its tokens are bound by different things, so both are given."""
+    phases = latency.by_phase
+    return Headline(
+        "Speed against float",
+        ", ".join(f"{name} {each.speedup:.2f}×" for name, each in phases.items()),
+        ", ".join(f"{n} {_ms(e.float_ms)} → {_ms(e.quantized_ms)} ms" for n, e in phases.items()),
+        f"A prompt and {ANSWER} tokens: {latency}. Intervals are 95%.",
+        bad=any(each.interval[1] < 1 for each in phases.values()),
+    )
+
+
+def _ms(time: float) -> str:
+    return f"{time:.3g}" if time < 999 else f"{time:.0f}"
 
 
 def size_headline(result: Measurement) -> Headline:

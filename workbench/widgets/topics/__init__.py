@@ -9,6 +9,7 @@ from workbench.widgets.topics import (  # noqa: F401
     netron,
     samples,
     scales,
+    tokens,
     tradeoff,
 )
 from workbench.widgets.topics.topic import TOPICS, WithBytes, plain

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from workbench.measure.outputs.figures import SQNR
+from workbench.measure.outputs.figures import DIVERGENCE, SQNR
 from workbench.recipe import Recipe
 from workbench.widgets import wording
 from workbench.widgets.history import Subject
@@ -18,7 +18,7 @@ def trials(subject: Subject, measured: int) -> Json:
     if table.empty:
         return {"rows": []}
     first, _ = measurements[table["recipe"].iloc[0]]
-    by_sqnr = first.against_float
+    by_sqnr = first.against_float and first.figure is not DIVERGENCE
     name, unit = ("sqnr", 1) if by_sqnr else ("metric", 100 if first.figure.share else 1)
 
     def point(row: dict[Any, Any]) -> Json:

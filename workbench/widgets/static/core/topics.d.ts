@@ -23,6 +23,9 @@ export interface Topics {
   layers: { args: NoArgs; data: { rows: LayerRow[] } };
   error_budget: { args: NoArgs; data: Budget };
   samples: { args: NoArgs; data: Sample[] };
+  language: { args: NoArgs; data: Language | null };
+  tokens: { args: { feed: number }; data: Marked };
+  generation: { args: { prompt: string; tokens: number }; data: Continuations };
   findings: { args: NoArgs; data: Finding[] };
   trials: { args: { measured?: number }; data: Trials | NoTrials };
   pinned: { args: { pins: number[] }; data: { rows: string[][]; verdict: string | null } };
@@ -213,6 +216,21 @@ export type BudgetRow = NodeShare & {
   /** The part of the share that is clipping. */
   clipping: number;
 };
+
+// tokens.py
+
+/** `scale` has the divergences of the faintest mark and of the deepest. */
+export type Language = { feeds: number; scale: [number, number] };
+export type Token = { text: string; heat: number; differs: boolean; detail: string };
+export type Marked = { tokens: Token[]; summary: string };
+
+/** Its tokens are the float model's. */
+export interface Continuations extends Marked {
+  prompt: string;
+  same: string;
+  rests: [float: string, quantized: string];
+  parting: string;
+}
 
 // findings.py
 

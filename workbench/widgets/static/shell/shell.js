@@ -10,6 +10,7 @@ import { netronTab } from "../netron/netron.js";
 import { findingsTab } from "../tabs/findings.js";
 import { layersTab } from "../tabs/layers.js";
 import { scalesTab } from "../tabs/scales.js";
+import { tokensTab } from "../tabs/tokens.js";
 import { tradeOffTab } from "../tabs/tradeoff.js";
 import { changes } from "./changes.js";
 import { footer, status } from "./footer.js";
@@ -19,7 +20,7 @@ import { passes } from "./passes.js";
 import { stepper } from "./stepper.js";
 
 /** @import { Child, On } from "../core/elements.js" */
-/** @import { App, Tab, Ui } from "./selection.js" */
+/** @import { App, Tab } from "./selection.js" */
 
 /**
  * A `stepped` tab shows one step's before and after; the others show the finished model.
@@ -30,6 +31,7 @@ const TABS = {
   scales: { title: "Scales", draw: scalesTab, stepped: true },
   tradeoff: { title: "Trade-off", draw: tradeOffTab },
   layers: { title: "Layers", draw: layersTab },
+  tokens: { title: "Tokens", draw: tokensTab },
   findings: { title: "Findings", draw: findingsTab },
   netron: { title: "Netron", draw: netronTab, stepped: true },
 };
@@ -88,7 +90,7 @@ function wholeView(app, banner) {
       h("nav.rail", { hidden: () => !railShown.value, "aria-label": "Passes" }, passes(app)),
       h(
         "div.main",
-        h("div.bar", toggleRail, tabList(app.ui, Object.keys(TABS)), stepperFor(app)),
+        h("div.bar", toggleRail, tabList(app, Object.keys(TABS)), stepperFor(app)),
         workspace(app),
       ),
     ),
@@ -125,7 +127,7 @@ function inspectorAlone(app, banner) {
 /** @param {App} app */
 function comparison(app) {
   app.ui.tab.value = "layers";
-  const bar = h("div.bar", tabList(app.ui, ["layers", "findings"]));
+  const bar = h("div.bar", tabList(app, ["layers", "tokens", "findings"]));
   return [header(app), h("div.main", bar, tabPages(app)), footer(app, { editing: false })];
 }
 
@@ -149,15 +151,18 @@ function stepperFor(app) {
 }
 
 /**
- * @param {Ui} ui
+ * @param {App} app
  * @param {string[]} names
  */
-function tabList(ui, names) {
+function tabList({ kernel, ui }, names) {
+  const language = kernel.topic("language");
+  /** @param {string} name */
+  const offered = (name) => name !== "tokens" || Boolean(language.data.value);
   /** @param {KeyboardEvent} event */
   const onkeydown = ({ key }) => {
     const by = { ArrowLeft: -1, ArrowRight: 1 }[key];
     if (!by) return;
-    ui.tab.value = defined(neighbour(names, ui.tab.value, by));
+    ui.tab.value = defined(neighbour(names.filter(offered), ui.tab.value, by));
     tabs[names.indexOf(ui.tab.value)].focus();
   };
   /** @param {string} name */
@@ -167,6 +172,7 @@ function tabList(ui, names) {
       {
         type: "button",
         role: "tab",
+        hidden: () => !offered(name),
         "aria-selected": () => ui.tab.value === name,
         tabindex: () => (ui.tab.value === name ? 0 : -1),
         onclick: () => (ui.tab.value = name),
