@@ -13,16 +13,17 @@ from workbench.progress import track
 from workbench.runtime.blas import single_threaded
 from workbench.runtime.probe import Probe
 from workbench.runtime.session import Provider, side_by_side
+from workbench.runtime.stages import resumed
 from workbench.samples import Feed
-from workbench.samples.storage import Shelf
+from workbench.samples.storage import Shelf, Spool
 
 #: The most positions of a layer that are used, over all feeds, and that wait to be multiplied.
 _ROWS = 16_384
-_BATCH = 512
+_BATCH, _PANEL = 512, 192
 #: Correlations shrink as if this many uncorrelated rows had been added for each column.
 _DOUBT = 0.5
 #: A pass over the data gathers moments of this share of the model's size, or of this many bytes.
-_SHARE, _LEAST_BYTES = 1 / 3, 2**28
+_SHARE, _LEAST_BYTES = 1 / 4, 2**27
 
 
 class Moments:
@@ -44,14 +45,17 @@ class Moments:
     def require(self, layers: Iterable[Layer]) -> None:
         with self._lock:
             missing = {key_of(each): each for each in layers if key_of(each) not in self._powers}
-            room, group = max(self._graph.nbytes * _SHARE, _LEAST_BYTES), list[Layer]()
+            room, groups = max(self._graph.nbytes * _SHARE, _LEAST_BYTES), list[list[Layer]]()
             for layer in missing.values():
-                if group and sum(map(_nbytes, [*group, layer])) > room:
-                    self._gather(group)
-                    group = []
-                group.append(layer)
-            if group:
-                self._gather(group)
+                if not groups or sum(map(_nbytes, [*groups[-1], layer])) > room:
+                    groups.append([])
+                groups[-1].append(layer)
+            graph = self._graph
+            feeds: Sequence[Feed] | Spool = self._feeds
+            for done, group in enumerate(groups, 1):
+                later = [layer.node.inputs[0] for each in groups[done:] for layer in each]
+                rest = resumed(graph, later) if later else None
+                graph, feeds = rest or graph, self._gather(group, graph, feeds, rest)
 
     def power(self, layer: Layer) -> Array | None:
         """Return the diagonal of a layer's moments, unless no feed reached it."""
@@ -61,17 +65,29 @@ class Moments:
     def __getitem__(self, layer: Layer) -> Array:
         return self._shelf[key_of(layer)]["moments"]
 
-    def _gather(self, layers: Sequence[Layer]) -> None:
-        probe = Probe(self._graph, (layer.node.inputs[0] for layer in layers), self._providers)
-        most, totals = max(16, _ROWS // len(self._feeds)), [_Total() for _ in layers]
+    def _gather(
+        self,
+        layers: Sequence[Layer],
+        graph: Graph,
+        feeds: Sequence[Feed] | Spool,
+        rest: Graph | None,
+    ) -> Spool:
+        """Return the feeds for the `rest` of the graph, so that no part of it runs twice."""
+        handed = rest.inputs if rest else ()
+        probe = Probe(
+            graph, [*(layer.node.inputs[0] for layer in layers), *handed], self._providers
+        )
+        most, totals, onward = max(16, _ROWS // len(feeds)), [_Total() for _ in layers], Spool()
 
-        def observe(index: int) -> list[list[Array]]:
-            values = probe(self._feeds[index])
-            return [self._rows(layer, values, most, index) for layer in layers]
+        def observe(index: int) -> tuple[list[list[Array]], Feed]:
+            values = probe(feeds[index])
+            rows = [self._rows(layer, values, most, index) for layer in layers]
+            return rows, {tensor: values[tensor][0] for tensor in handed}
 
-        observed = side_by_side(observe, range(len(self._feeds)))
+        observed = side_by_side(observe, range(len(feeds)))
         with single_threaded():
-            for rows in track(observed, "Measuring second moments", len(self._feeds)):
+            for rows, feed in track(observed, "Measuring second moments", len(feeds)):
+                onward.append(feed)
                 for total, found in zip(totals, rows, strict=True):
                     total.add(found)
                 list(side_by_side(_Total.flush, [total for total in totals if total.full]))
@@ -80,6 +96,7 @@ class Moments:
                 if moments is not None:
                     self._shelf[key_of(layer)] = {"moments": moments}
                     self._powers[key_of(layer)] = np.einsum("gii->gi", moments).copy()
+        return onward
 
     def _rows(
         self, layer: Layer, values: Mapping[str, list[Array]], most: int, seed: int
@@ -130,7 +147,7 @@ class _Total:
     def __init__(self) -> None:
         self.rows = 0
         self._waiting: list[Array] = []
-        self._sum: Array | float = 0.0
+        self._sum: Array = np.empty(0)
 
     @property
     def full(self) -> bool:
@@ -141,15 +158,25 @@ class _Total:
         self.rows += sum(patch.shape[1] for patch in patches)
 
     def flush(self) -> None:
-        if self._waiting:
-            rows, self._waiting = np.concatenate(self._waiting, axis=1), []
-            self._sum += rows.swapaxes(1, 2) @ rows
+        """Only the panels on and above the diagonal are summed."""
+        if not self._waiting:
+            return
+        rows, self._waiting = np.concatenate(self._waiting, axis=1), []
+        groups, _, depth = rows.shape
+        if not self._sum.size:
+            self._sum = np.zeros((groups, depth, depth), np.float32)
+        for start in range(0, depth, _PANEL):
+            panel = slice(start, start + _PANEL)
+            self._sum[:, panel, start:] += rows[..., panel].swapaxes(1, 2) @ rows[..., start:]
 
     def mean(self) -> Array | None:
         if not self.rows:
             return None
         self.flush()
-        moments, self._sum = np.asarray(self._sum), 0.0
+        moments, self._sum = self._sum, np.empty(0)
+        for end in range(_PANEL, moments.shape[1], _PANEL):
+            panel = slice(end - _PANEL, end)
+            moments[:, end:, panel] = moments[:, panel, end:].swapaxes(1, 2)
         power = np.einsum("gii->gi", moments) / self.rows
         # With few rows for its size, much of what seems correlated is chance.
         moments /= self.rows + _DOUBT * moments.shape[1]

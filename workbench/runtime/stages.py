@@ -5,12 +5,12 @@ stage then writes to the same memory. Sessions can share memory only through an 
 whole process, which is the host program's to choose. So the stages are the branches of one session.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from onnx import TensorProto
+from onnx import TensorProto, helper
 
 from workbench.graph.builder import Builder
 from workbench.graph.graph import Array, Graph, Node, Scope
@@ -109,6 +109,26 @@ def cut(graph: Graph, sizes: Mapping[str, int]) -> list[Graph]:
                 needed.update(stage.inputs)
                 end = start
     return stages[::-1]
+
+
+def resumed(graph: Graph, tensors: Iterable[str]) -> Graph:
+    """Return the graph from the first node that these tensors need on, if it can start there."""
+    main = [node for node in graph.nodes if not node.scope]
+    wanted = set(tensors)
+    owners = {graph.scopes[path].owner for t in wanted for path in graph.lineage(graph.scope_of(t))}
+    needed = (n.name in owners or not wanted.isdisjoint(n.inputs + n.outputs) for n in main)
+    start = next((place for place, is_needed in enumerate(needed) if is_needed), 0)
+    rest = stage_of(graph, main[start:], set(graph.outputs))
+    given = {t: graph.dtype(t) for t in rest.inputs if t not in graph.inputs}
+    known = wanted <= {
+        *rest.inputs,
+        *rest.position,
+        *(t for s in rest.scopes.values() for t in s.inputs),
+    }
+    if not known or not _PORTABLE.issuperset(given.values()):
+        return graph
+    shapeless = {t: helper.make_tensor_type_proto(dtype, None) for t, dtype in given.items()}
+    return replace(rest, types={**rest.types, **shapeless})
 
 
 def stage_of(graph: Graph, nodes: Sequence[Node], needed: set[str]) -> Graph:

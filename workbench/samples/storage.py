@@ -46,6 +46,9 @@ class Spool:
             self.nbytes += size
             return len(self._records) - 1
 
+    def __len__(self) -> int:
+        return len(self._records)
+
     def layout(self, position: int) -> Layout:
         return self._records[position][1]
 

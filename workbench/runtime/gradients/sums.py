@@ -12,6 +12,9 @@ def _matmul(step: Backward) -> Array:
     g = step.g[..., None] if right.ndim == 1 else step.g
     g = g[..., None, :] if left.ndim == 1 else g
     left, right = np.atleast_2d(left), right[:, None] if right.ndim == 1 else right
+    if not step.index and right.ndim == 2 and g.size:  # a Gemm needs no transposed copy
+        rows = step.operators.run("Gemm", g.reshape(-1, g.shape[-1]), right, transB=1)
+        return rows.reshape(step.x.shape)
     if not step.index:
         return step.summed(step.operators.run("MatMul", g, right.swapaxes(-1, -2)))
     if g.size < left.size:  # the smaller is quicker to transpose
