@@ -20,6 +20,7 @@ from workbench.graph.layer import Layer
 from workbench.graph.operators import CLAMPS
 from workbench.graph.patterns import clamp_bounds
 from workbench.plan.draft import Draft
+from workbench.plan.form import BLOCKS
 
 #: Weights use about this share of their codes, once saturation is guarded against.
 _WEIGHT_SHARE = 0.79
@@ -62,7 +63,9 @@ def rebalance(
     multiplies = region.needs_mul and "Mul" not in plan.table.epilogue
     needed = min_gain if multiplies or region.gated else min(min_gain, _FREE_GAIN)
     evidence = f"its widest channel is {found.unevenness:.1f} times the median"
-    exact = not any(plan.quantizer(t) or plan.per_token(t) for t in region.quantized)
+    exact = not any(
+        plan.quantizer(t) or plan.per_token(t) or _block_of(plan, t) for t in region.quantized
+    )
     if exact and region.needs_mul and found.before >= _ENOUGH:
         enough = f"its weights alone are rounded, which leaves {found.before:.0f} dB predicted"
         return plan.decline(region.quantized[0], enough)
@@ -80,7 +83,7 @@ def balance(plan: Draft, statistics: Statistics, region: Region) -> Balance:
     """Return the best of some dozens of candidate factors."""
     sinks = tuple((layer.node.name, _rounding(plan, layer)) for layer in region.sinks)
     paired = tuple(
-        (t, _format(plan, t), not plan.quantizer(t), not plan.per_token(t))
+        (t, _format(plan, t), not plan.quantizer(t), not plan.per_token(t), _block_of(plan, t))
         for t in region.quantized
     )
     key = "balance", tuple(region.channels), paired, sinks, plan.table
@@ -90,6 +93,13 @@ def balance(plan: Draft, statistics: Statistics, region: Region) -> Balance:
 def _format(plan: Draft, tensor: str) -> Format:
     pair = plan.quantizer(tensor)
     return pair.format if pair else plan.table.activations
+
+
+def _block_of(plan: Draft, tensor: str) -> int | None:
+    """Return the block in which a kernel for blocks of weights rounds a tensor, if one does."""
+    readers = (node for node in plan.graph.readers(tensor) if plan.forms.get(node.name) is BLOCKS)
+    weights = filter(None, (plan.quantizer(node.edge(1)) for node in readers))
+    return next((weight.format.block for weight in weights), None)
 
 
 class _Rounding(NamedTuple):
@@ -124,6 +134,7 @@ class _Noise:
         self.ranges: list[tuple[Array, Array, Array]] = []
         self.summaries = {tensor: statistics.relevant(tensor) for tensor in region.quantized}
         self.unpaired = {t: plan.per_token(t) for t in region.quantized if not plan.quantizer(t)}
+        self.blocks = {t: _block_of(plan, t) for t, edge in self.unpaired.items() if not edge}
         self.samples = {
             tensor: levelled(summary.sample) if tensor in self.unpaired else summary.sample
             for tensor, summary in self.summaries.items()
@@ -193,6 +204,9 @@ class _Noise:
         )
         costs = {part: float(each @ factors**2) for part, each in self.importance.items()}
         noise = sum(power * costs[p] for power, p in zip(powers, self.parts, strict=True))
+        noise += sum(
+            self._in_blocks(t, block, factors) for t, block in self.blocks.items() if block
+        )
         for (largest_code, block), channels, largest, exposure in self.sinks:
             own = factors[channels].reshape(len(largest), 1, -1)
             starts = np.arange(0, own.shape[2], block)
@@ -200,6 +214,16 @@ class _Noise:
             exposed = np.add.reduceat(exposure.reshape(own.shape) / own**2, starts, 2)
             noise += float(np.sum(np.square(steps, dtype=np.float64) * exposed))
         return noise + 1e-30
+
+    def _in_blocks(self, tensor: str, block: int, factors: Array) -> float:
+        """Return the noise of a step for each block of each token."""
+        channels = self.region.channels[tensor]
+        own, starts = factors[channels], np.arange(0, len(channels), block)
+        peaks = np.maximum.reduceat(np.abs(self.samples[tensor] / own), starts, 1)
+        costs = np.add.reduceat(
+            self.importance[self.region.parts[tensor]][channels] * own**2, starts
+        )
+        return float(self.formats[tensor].noise(2 * peaks).mean(axis=0) @ costs)
 
     def _span(self, tensor: str, factors: Array, low: float, high: float) -> float:
         """Return the width that a tensor's codes cover: for tokens, its root mean square."""

@@ -21,7 +21,7 @@ from workbench.lowering.unpacked import weights_only
 from workbench.plan.draft import Draft
 from workbench.plan.form import INTEGER
 from workbench.plan.plan import PlanView
-from workbench.runtime.decoder import runs_for_each_token
+from workbench.runtime.decoder import scopes_for_each_token
 
 #: The block of `w4`, unless another is asked for.
 USUAL_BLOCK = 32
@@ -116,7 +116,7 @@ def _pays_for_blocks(plan: Draft, node: Node, weight: Weight) -> bool:
     """Only blocks stay codes in memory, and one token at a time is as quick as they are read."""
     matrix = node.op in ("Gemm", "MatMul") and (weight.edge.index, weight.output_axis) == (1, 1)
     possible = Int4().opset <= plan.graph.opset and weight.depth % USUAL_BLOCK == 0
-    return matrix and possible and runs_for_each_token(plan.graph, node)
+    return matrix and possible and node.scope in scopes_for_each_token(plan.graph)
 
 
 def edges_to_widen(plan: Draft, node: Node) -> list[Edge]:

@@ -7,12 +7,15 @@ integers lies between a CPU with VNNI and one without, so that one file suits bo
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from workbench.algorithms.reformat import USUAL_BLOCK
 from workbench.formats.names import FormatName
 from workbench.graph.graph import Graph, Node
 from workbench.graph.layer import Layer
 from workbench.graph.operators import GATED
 from workbench.graph.weights import weights_of
+from workbench.measure.latency import ANSWER
 from workbench.memo import cached_property
+from workbench.runtime.decoder import scopes_for_each_token
 
 #: In float and in integers: for a product of a layer, and for a value that a node gives.
 _PRODUCT, _VALUE = (0.022, 0.008), (0.3, 0.3)
@@ -23,6 +26,12 @@ _GATED_VALUE = 0.05, 0.6
 _CONVERSION, _REORDERING = 0.3, 0.9
 #: For each value that goes into or out of a layer which finds a step for each token.
 _TOKEN = 0.3
+#: On a prompt, the kernel for blocks takes this many times float's time.
+_BLOCKS = 1.5
+#: For one token, a decoder takes the time to call each node, and to read each byte of its weights.
+_CALL, _BYTE = 1200, 0.047
+#: The calls for an input's step for each token, and for its pair. Each has a Mul that smooths it.
+_TOKEN_CALLS, _PAIR_CALLS = 9, 2
 _BYTES: dict[FormatName, float] = {"float": 4, "w4": 0.5 + 4 / 32}
 
 
@@ -34,22 +43,44 @@ class Times:
     sizes: Mapping[str, float]
 
     def of(self, node: Node, format: FormatName) -> float:
-        if format != "w8a8-token":
-            return self._kernel(node, integer=format == "w8a8")
-        given, made = self.size(node.inputs[0]), self.size(node.output)
-        return self._kernel(node, integer=True) + _TOKEN * (given + made) + _CONVERSION * given
+        time = self._kernel(node, integer=format in ("w8a8", "w8a8-token"))
+        if format in ("w8", "w4") and self._writes(node) and Layer.of(self.graph, node):
+            time *= _BLOCKS
+        if format == "w8a8-token":
+            given, made = self.size(node.inputs[0]), self.size(node.output)
+            time += _TOKEN * (given + made) + _CONVERSION * given
+        return time + (ANSWER * self._for_a_token(node, format) if self._writes(node) else 0)
 
     def conversion(self, tensor: str) -> float:
-        spatial = not any(node.op in ("Gemm", "MatMul") for node in self.graph.readers(tensor))
-        return self.size(tensor) * (_REORDERING if spatial else _CONVERSION)
+        readers = self.graph.readers(tensor)
+        spatial = not any(node.op in ("Gemm", "MatMul") for node in readers)
+        calls = ANSWER * _PAIR_CALLS * any(map(self._writes, readers))
+        return self.size(tensor) * (_REORDERING if spatial else _CONVERSION) + calls * _CALL
 
     @cached_property
     def whole(self) -> float:
         """That of the float model."""
-        return sum(self._kernel(node, integer=False) for node in self.graph.nodes) or 1
+        return sum(self.of(node, "float") for node in self.graph.nodes) or 1
 
     def size(self, tensor: str) -> float:
         return self.sizes.get(tensor, 0)
+
+    def _writes(self, node: Node) -> bool:
+        """A merged decoder's nodes for a prompt stand for those on its cache, which did not run."""
+        return node.scope in self._token_scopes
+
+    @cached_property
+    def _token_scopes(self) -> set[str]:
+        ran = {node.scope for node in self.graph.nodes if self.size(node.output)}
+        return ran & scopes_for_each_token(self.graph)
+
+    def _for_a_token(self, node: Node, format: FormatName) -> float:
+        if (layer := Layer.of(self.graph, node)) is None:
+            return _CALL
+        stored = _BYTES.get(format, 1) + (format == "w8") * 4 / USUAL_BLOCK
+        shared = len(self.graph.edges(layer.data_edge.tensor))
+        calls = 1 + (format == "w8a8-token") * (1 + (_TOKEN_CALLS - 1) / shared)
+        return calls * _CALL + stored * layer.weight.size * _BYTE
 
     def _kernel(self, node: Node, integer: bool) -> float:
         layer, values = Layer.of(self.graph, node), self.size(node.output)

@@ -21,10 +21,10 @@ _FORMATS: dict[FormatName, Offer] = {
     "float": Offer(32, 0),
 }
 #: A weight is sensitive if it has this many times the others' noise for its size.
-_SENSITIVE = 1.5
+_SENSITIVE = 2
 #: Those that get 8 bits unasked make the weights at most this many times as large, but for one
 #: that has the second number of times the others' noise.
-_MOST_GROWTH, _RUINOUS = 1.2, 10
+_MOST_GROWTH, _RUINOUS = 1.125, 10
 _VALUES, _LEAST_PASSES = 2**28, 4
 
 

@@ -11,7 +11,7 @@ from itertools import pairwise
 import numpy as np
 
 from workbench.graph import interface
-from workbench.graph.graph import Array, Graph, Node
+from workbench.graph.graph import Array, Graph
 from workbench.graph.interface import DECODER, ENCODED, SOURCE, USE_CACHE, USE_ENCODER
 from workbench.progress import check
 
@@ -224,9 +224,9 @@ def writes_tokens(graph: Graph) -> bool:
     return decoder is not None and decoder.scores_tokens
 
 
-def runs_for_each_token(graph: Graph, node: Node) -> bool:
-    """Tell whether a node takes one token at a time, so that reading its weight takes the time."""
-    decoder, outermost = Decoder.of(graph), graph.lineage(node.scope)[:2][-1]
-    return (
-        bool(decoder and decoder.takes_cache) and graph.scopes[outermost].owner != interface.ENCODER
-    )
+def scopes_for_each_token(graph: Graph) -> set[str]:
+    """Return the scopes that take one token at a time, where reading weights takes the time."""
+    if (decoder := Decoder.of(graph)) is None or not decoder.takes_cache:
+        return set()
+    outermost = {path: graph.scopes[graph.lineage(path)[:2][-1]] for path in graph.scopes}
+    return {path for path, scope in outermost.items() if scope.owner != interface.ENCODER}

@@ -18,7 +18,8 @@ class Smooth(Pass):
     The division is one more Mul. The factors are chosen for each input, as those for which the
     rounding of the input and of the weights together are predicted to add the least noise.
     Where only weights are quantized, it spares those that meet large inputs, as AWQ does. Such a
-    layer gets a Mul only if it is predicted to have under 30 dB, so `w8` keeps float's speed.
+    layer gets a Mul only if it is predicted to have under 30 dB, so `w8` keeps float's speed. The
+    kernel for blocks rounds its input too, and is smoothed as an integer one is.
     """
 
     min_gain: float = option(1.5, "Require this predicted gain in dB for the extra Mul.", low=0)
