@@ -18,6 +18,7 @@ def test_each_tab_works_and_shows_names_as_text(notebook):
     inspector = view.locator(".wb-inspector")
     expect(view.locator(".wb-identity h3")).to_have_text(f"g{MARKUP}")
 
+    expect(view.get_by_role("tab", name="Tokens")).to_have_count(0)
     view.get_by_label("Find a node").fill("INNER")
     view.get_by_label("Find a node").press("Enter")
     expect(inspector.locator("h3")).to_have_text(f"inner{MARKUP}")

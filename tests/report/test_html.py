@@ -3,11 +3,14 @@ from html.parser import HTMLParser
 
 import numpy as np
 import onnx
+import pandas as pd
 import pytest
 
 import workbench as wb
+from tests.decoders import exported, sentences
 from tests.models import feeds
 from tests.widgets.networks import MARKUP, bench_of, lopsided, residual, uncured, with_markup
+from workbench.measure.language import Generation
 
 
 class Document(HTMLParser):
@@ -85,3 +88,23 @@ def test_a_report_leads_with_the_verdict_and_says_what_it_is_about(tmp_path):
     assert f"{path}, SHA-256 {hashlib.sha256(path.read_bytes()).hexdigest()}" in text
     assert f"24 unlabelled samples in 24 feeds, from {data}" in text
     assert "the fastest model with at least 12.5 dB, within 0.01 s" in text
+
+
+def test_a_generation_shows_its_tokens_as_text():
+    pieces = dict.fromkeys(("text", "float_choice", "quantized_choice"), MARKUP)
+    tokens = pd.DataFrame({**pieces, "divergence": [0.5]})
+    written = Generation(MARKUP, MARKUP, f"other{MARKUP}", 0, ([1], [2]), tokens)
+    card = Document(written._repr_html_())
+    assert (card.text.count(MARKUP), card.addresses) == (5, [])
+    assert "They part at token 1." in card.text
+
+
+def test_a_language_models_report_has_its_figures_and_none_of_its_text(tmp_path):
+    folder, texts = exported(tmp_path / "decoder", blocks=1), sentences(8)
+    result = wb.Workbench(folder, evaluation=wb.texts(texts, folder)).run()
+    result.report(tmp_path / "report.html")
+    for html in (tmp_path / "report.html").read_text("utf-8"), result._repr_html_():
+        text = Document(html).text
+        assert "perplexity {:.4g} → {:.4g}".format(*result.accuracy.perplexity) in text
+        assert f"token {result.latency.by_phase['token'].speedup:.2f}×" in text
+        assert not set(text.split()) & {word for each in texts for word in each.split()}

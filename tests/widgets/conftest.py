@@ -1,4 +1,5 @@
 import json
+import zlib
 
 import pytest
 
@@ -12,8 +13,13 @@ class Page:
 
     def __init__(self, widget):
         self.widget, self.messages = widget, []
-        widget.send = lambda message, buffers: self.messages.append(message | {"buffers": buffers})
+        widget.send = self.keep
         self.tell(type="hello")
+
+    def keep(self, message, buffers):
+        if message.get("deflated"):
+            message = message | {"data": json.loads(zlib.decompress(buffers[0]))}
+        self.messages.append(message | {"buffers": buffers})
 
     def tell(self, **message):
         self.widget._handle_custom_msg(message, [])

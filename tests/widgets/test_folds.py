@@ -1,11 +1,13 @@
 from collections import defaultdict
 
+import onnx
 import pytest
 
 import workbench as wb
 from tests.decoders import decoder
-from tests.models import all_nodes, model
+from tests.models import all_nodes, model, ops
 from tests.widgets.networks import reshaping, residual
+from workbench.widgets import View
 from workbench.widgets.topics.diff import drawing, overall_diff, step_diff
 
 
@@ -75,3 +77,26 @@ def test_a_fold_keeps_its_path_from_step_to_step():
 @pytest.mark.parametrize("proto", [residual(), decoder(2), reshaping(60)])
 def test_a_graph_of_few_blocks_or_of_tiny_ones_is_not_folded(proto):
     assert folds_of(proto) == []
+
+
+@pytest.mark.parametrize("merged", [False, True])
+def test_netron_gets_one_block_at_a_time(open_page, merged):
+    bench = wb.Workbench(decoder(6, merged=merged))
+    page = open_page(View(bench))
+
+    def sent(side="after", **args):
+        (answer,) = page.stages("model", side=side, **args)
+        return answer["data"], onnx.load_from_string(answer["buffers"][0])
+
+    def products(proto):
+        return sum("MatMul" in node.op_type for node in all_nodes(proto.graph))
+
+    near = next(node.name for node in bench.run().plan.graph.nodes if node.name.endswith("up3"))
+    data, block = sent(near=near)
+    assert data["parts"][data["part"]].endswith("Block 3")
+    assert any(node.name.endswith("up3") for node in block.graph.node)
+    assert "If" not in ops(block)
+    assert any(tensor.name.startswith("up3w") for tensor in block.graph.initializer)
+    assert products(block) == products(sent("runtime", near=near)[1]) == 7
+    outside, whole = (sent(part=len(data["parts"]) - n)[1] for n in (2, 1))
+    assert (products(outside), products(whole)) == (1 + merged, 43 * (1 + merged))

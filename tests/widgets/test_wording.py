@@ -23,6 +23,15 @@ def test_latency_is_put_honestly(latency, value, bad):
     assert (headline.value, headline.bad) == (value, bad)
 
 
+def test_a_language_model_has_a_speed_for_each_phase_and_either_can_be_bad():
+    prompt = Latency(1200, None, 1500, (0.7, 0.9), (1, 1), 9)
+    token = Latency(50, None, 20, (2.4, 2.6), (1, 1), 9)
+    phases = {"prompt": prompt, "token": token}
+    headline = latency_headline(Latency(2800, None, 2140, (1.2, 1.4), (1, 1), 9, by_phase=phases))
+    assert (headline.value, headline.bad) == ("prompt 0.80×, token 2.50×", True)
+    assert headline.detail == "prompt 1200 → 1500 ms, token 50 → 20 ms"
+
+
 def test_a_change_of_recipe_names_only_what_differs():
     old = wb.Recipe().disable("equalize")
     new = old.disable("pool_qdq").enable("keep_float", nodes=["a", "b"])

@@ -1,5 +1,6 @@
 """One HTML file about a result, which loads nothing and needs no Python to read."""
 
+import base64
 import io
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,7 +18,7 @@ from workbench.result import Result
 from workbench.widgets import scripts
 from workbench.widgets.cards import TEMPLATES, data_url, headlines, verdict_on
 from workbench.widgets.state import passes_of
-from workbench.widgets.topics import plain
+from workbench.widgets.topics import deflated
 from workbench.widgets.topics.budget import summary
 from workbench.widgets.topics.diff import drawing, listing, overall_diff, step_diff, tally
 from workbench.widgets.topics.findings import describe
@@ -67,7 +68,7 @@ def _of_passes(result: Result) -> dict[str, Any]:
         "steps": {name: tally(step) for name, step in result.steps.items()},
         "passes": passes_of(result.recipe),
         "script": scripts.script("report.js"),
-        "recording": scripts.script_json(plain(_recording(result))),
+        "recording": base64.b64encode(deflated(_recording(result))).decode(),
     }
 
 

@@ -16,7 +16,7 @@ def netron_file(name: str) -> str:
     return Path(spec.origin).with_name(name).read_text("utf-8")
 
 
-def script_json(value: object) -> str:
+def _script_json(value: object) -> str:
     """Return JSON that cannot end the <script> element around it."""
     return json.dumps(value, allow_nan=False, separators=(",", ":")).replace("<", "\\u003c")
 
@@ -30,7 +30,7 @@ def script(entry: str) -> str:
     }
     linker = modules.pop("link.js")
     modules["dagre.js"] = f"export const workerSource = {json.dumps(_layout_worker())};"
-    return f"{linker}\nconst load = () => link({script_json(modules)}, {json.dumps(entry)});\n"
+    return f"{linker}\nconst load = () => link({_script_json(modules)}, {json.dumps(entry)});\n"
 
 
 @cache

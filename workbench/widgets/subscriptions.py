@@ -9,7 +9,7 @@ from typing import Any
 
 from workbench.widgets.controller import Controller, Listener, Measured, explain
 from workbench.widgets.history import Subject
-from workbench.widgets.topics import TOPICS, WithBytes, plain
+from workbench.widgets.topics import TOPICS, sendable
 from workbench.widgets.topics.diff import ALL, LAST
 from workbench.widgets.worker import WORKER, Job, Urgency
 
@@ -51,12 +51,9 @@ class Subscriptions:
             answer: Any = topic.answer(subject, **args)
             if inspect.isgenerator(answer):
                 for answer in answer:  # noqa: B020 - the last stage is the answer
-                    post(data=plain(answer), final=False)
+                    post(final=False, **sendable(answer))
                     yield topic.urgency if topic.urgency.times else Urgency.REFINE
-            if isinstance(answer, WithBytes):
-                post(data=plain(answer.data), final=True, buffers=[answer.attachment])
-            else:
-                post(data=plain(answer), final=True)
+            post(final=True, **sendable(answer))
         except Exception as error:
             post(error=explain(error), final=True)
         else:
@@ -72,9 +69,9 @@ class Subscriptions:
             if not (recipe and watched and controller.recipe == subject.recipe):
                 return
         with suppress(Exception):  # that is told when the page asks for itself
-            data = plain(TOPICS[name].answer(Subject(controller, recipe), **args))
+            answer = sendable(TOPICS[name].answer(Subject(controller, recipe), **args))
             number = controller.setting(recipe)
-            self._listener.post("answer", setting=number, key=key, final=True, data=data)
+            self._listener.post("answer", setting=number, key=key, final=True, **answer)
 
     def _post(self, number: int, key: str, final: bool, **content: Any) -> None:
         with self._controller.lock:

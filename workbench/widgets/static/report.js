@@ -1,5 +1,6 @@
 // The Graph tab in a report, where the answers were worked out beforehand and there is no kernel.
 
+import { inflate } from "./core/inflate.js";
 import { Kernel } from "./core/kernel.js";
 import { root } from "./core/signals.js";
 import { selection } from "./shell/selection.js";
@@ -9,10 +10,16 @@ import { shell } from "./shell/shell.js";
 
 /**
  * `answers` maps a topic and then a step to its data.
- * @param {HTMLElement} element
- * @param {{ state: State, answers: Record<string, Record<string, unknown>> }} recording
+ * @typedef {{ state: State, answers: Record<string, Record<string, unknown>> }} Recording
  */
-export default function mount(element, { state, answers }) {
+
+/**
+ * @param {HTMLElement} element
+ * @param {string} recording Deflated, in Base64.
+ */
+export default async function mount(element, recording) {
+  const bytes = Uint8Array.from(atob(recording), (letter) => letter.charCodeAt(0));
+  const { state, answers } = /** @type {Recording} */ (await inflate(bytes));
   /** @param {string} key */
   const reply = (key) => {
     const [name, { step }] = JSON.parse(key);

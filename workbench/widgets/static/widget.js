@@ -1,6 +1,7 @@
 // What anywidget calls: joins the widget's channel to a `Kernel`, and mounts the chosen panel.
 
 import { h } from "./core/dom.js";
+import { inflate } from "./core/inflate.js";
 import { Kernel } from "./core/kernel.js";
 import { effect, root } from "./core/signals.js";
 import { selection } from "./shell/selection.js";
@@ -15,7 +16,14 @@ export default () => {
     // A listener that `render` adds goes with its view, and JupyterLab may draw an output again.
     /** @param {{ model: Model }} context */
     initialize({ model }) {
-      model.on("msg:custom", (message, buffers) => connected?.receive(message, buffers));
+      let queue = Promise.resolve(); // so that no message overtakes one that is being inflated
+      model.on("msg:custom", (message, buffers) => {
+        const receive = async () => {
+          if (message.type !== "answer" || !message.deflated) connected?.receive(message, buffers);
+          else connected?.receive({ ...message, data: await inflate(buffers[0]) });
+        };
+        queue = queue.then(receive).catch(reportError);
+      });
     },
     /** @param {{ model: Model, el: HTMLElement }} context */
     render({ model, el }) {

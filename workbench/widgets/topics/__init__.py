@@ -12,6 +12,6 @@ from workbench.widgets.topics import (  # noqa: F401
     tokens,
     tradeoff,
 )
-from workbench.widgets.topics.topic import TOPICS, WithBytes, plain
+from workbench.widgets.topics.topic import TOPICS, deflated, plain, sendable
 
-__all__ = ["TOPICS", "WithBytes", "plain"]
+__all__ = ["TOPICS", "deflated", "plain", "sendable"]

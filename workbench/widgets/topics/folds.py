@@ -12,7 +12,6 @@ from workbench.widgets.topics.topic import Json
 
 #: This many inputs or outputs with the same neighbours are drawn as one.
 _MANY_PORTS = 8
-_SHARED = "Shared"
 
 
 def with_folds(drawing: Json) -> Json:
@@ -21,25 +20,27 @@ def with_folds(drawing: Json) -> Json:
     folds: list[Json] = []
     homes: dict[str, str] = {}
 
-    def add(title: str, members: list[str], named: str) -> None:
+    def add(title: str, members: list[str], named: str, block: bool = False) -> None:
         # Named for a member that passes leave in place, so that it stays open from step to step.
         path = f"\nfold\n{named}"
         parent = nodes[members[0]]["scope"]
-        folds.append({"path": path, "owner": path, "parent": parent, "title": title})
+        folds.append(
+            {"path": path, "owner": path, "parent": parent, "title": title, "block": block}
+        )
         homes.update(dict.fromkeys(members, path))
 
     for scope, graph in _graphs(nodes, drawing).items():
         for index, (blocks, shared) in enumerate(stacks(graph)):
             layers = [[name for name in block if graph[name].layer] for block in blocks]
             for title, block, own in zip(_titles(layers), blocks, layers, strict=True):
-                add(title, block, own[0])
+                add(title, block, own[0], block=True)
             shared = [name for name in shared if "port" not in nodes[name]]
             if sum(not graph[name].shape for name in shared) > 1:
-                add(_SHARED, shared, f"{scope}\n{index}")
+                add("Shared", shared, f"{scope}\n{index}")
     if not folds:
         return drawing
 
-    blocks_only = {fold["path"] for fold in folds if fold["title"] != _SHARED}
+    blocks_only = {fold["path"] for fold in folds if fold["block"]}
     rows = defaultdict(list)
     for port, neighbours in _ports(nodes, drawing["edges"]).items():
         node, around = nodes[port], frozenset(homes.get(name, name) for name in neighbours)
@@ -59,6 +60,20 @@ def with_folds(drawing: Json) -> Json:
         "nodes": [moved(node, name, "scope") for name, node in nodes.items()],
         "scopes": [moved(scope, scope["owner"], "parent") for scope in drawing["scopes"]] + folds,
     }
+
+
+def blocks_of(drawing: Json) -> tuple[list[str], dict[str, int]]:
+    """Return the titles of a folded drawing's blocks, and the number of each node's block."""
+    scopes = {scope["path"]: scope for scope in drawing["scopes"]}
+    blocks = {path: scope for path, scope in scopes.items() if scope.get("block")}
+    numbers, homes = {path: number for number, path in enumerate(blocks)}, {}
+    for node in drawing["nodes"]:
+        path = node["scope"]
+        while path and path not in blocks:
+            path = scopes[path]["parent"]
+        if path:
+            homes[node["name"]] = numbers[path]
+    return [f"{b['parent']} {b['title']}".strip() for b in blocks.values()], homes
 
 
 def _op(node: Json) -> str:

@@ -13,7 +13,9 @@ from workbench.io.write import to_proto
 from workbench.result import Result
 from workbench.widgets.history import Subject
 from workbench.widgets.scripts import STATIC, netron_file
-from workbench.widgets.topics.diff import diff_of
+from workbench.widgets.topics.diff import ALL, diff_of, drawing
+from workbench.widgets.topics.excerpt import excerpt
+from workbench.widgets.topics.folds import blocks_of
 from workbench.widgets.topics.topic import Json, WithBytes, topic
 from workbench.widgets.worker import Urgency
 
@@ -39,15 +41,35 @@ def netron(_: Subject) -> Json:
 
 
 @topic(Urgency.DRAW)
-def model(subject: Subject, side: str, step: str = "", against: int | None = None) -> WithBytes:
+def model(
+    subject: Subject,
+    side: str,
+    step: str = ALL,
+    against: int | None = None,
+    part: int | None = None,
+    near: str | None = None,
+) -> WithBytes:
+    """Of a model with blocks, send a `part`: by default that with the node `near`, or the first."""
+    diff = diff_of(subject, step, against)
+    outline = (diff.before if side == "before" else diff.after).outline
     if side == "runtime":
         proto, caption = _runtime_model(subject.result), "After the runtime's own optimizations"
     else:
-        diff = diff_of(subject, step, against)
-        proto, caption = _light(getattr(diff, side).outline.graph), diff.labels[side]
-    return WithBytes(
-        {"caption": f"{caption}. Large weights are left out."}, proto.SerializeToString()
-    )
+        proto, caption = _light(outline.graph), diff.labels[side]
+    titles, homes = blocks_of(drawing(diff))
+    rest = len(titles)
+    if part is None:
+        part = homes.get(near, rest) if near else 0
+    if titles and part <= rest:
+        nodes, origins = outline.graph.nodes, outline.origins
+        parts = {t: homes.get(origins[n.name], rest) for n in nodes for t in n.outputs if t}
+        proto = excerpt(proto, parts, part)
+    data = {
+        "caption": f"{caption}. Large weights are left out.",
+        "parts": titles and [*titles, "Outside the blocks", "The whole model, which is slow"],
+        "part": part,
+    }
+    return WithBytes(data, proto.SerializeToString())
 
 
 @cache

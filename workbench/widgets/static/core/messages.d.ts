@@ -63,6 +63,8 @@ export interface Answer {
   key: string;
   final: boolean;
   data?: unknown;
+  /** Whether `data` is in the message's buffer instead. */
+  deflated?: boolean;
   error?: string;
 }
 
@@ -111,5 +113,8 @@ export interface WidgetOptions {
 export interface Model {
   get(name: "_options"): WidgetOptions;
   send(message: ToKernel): void;
-  on(event: "msg:custom", listener: (message: FromKernel, buffers: DataView[]) => void): void;
+  on(
+    event: "msg:custom",
+    listener: (message: FromKernel, buffers: DataView<ArrayBuffer>[]) => void,
+  ): void;
 }

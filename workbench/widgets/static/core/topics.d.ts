@@ -32,7 +32,7 @@ export interface Topics {
   ablation: { args: NoArgs; data: Ablation };
   netron: { args: NoArgs; data: NetronFiles };
   /** The model itself is the answer's buffer. */
-  model: { args: Partial<Comparison> & { side: string }; data: { caption: string } };
+  model: { args: Partial<Comparison> & ModelPart & { side: string }; data: ModelSent };
 }
 
 /** `against` is the earlier setting, if the step is the last change. */
@@ -76,7 +76,13 @@ export interface DiffEdge extends Sides<EdgeState> {
 
 export type EdgeState = { badges: { type: string; detail: string }[] };
 /** A subgraph or, with a `title`, a fold. No node owns a fold, so its path stands for one. */
-export type Scope = { path: string; owner: string; parent: string; title?: string };
+export type Scope = {
+  path: string;
+  owner: string;
+  parent: string;
+  title?: string;
+  block?: boolean;
+};
 export type Tally = { changed: number; declined: number };
 export type Change = { node: string; action: string; reasons: string[] };
 export type PassTally = Tally & { name: string; summary: string };
@@ -276,4 +282,8 @@ export type Ablation = { columns: string[]; rows: AblationRow[]; idle: string[] 
 
 // netron.py
 
+/** Of a model with blocks, Netron gets the `part` of this number, or else that which has `near`. */
+export type ModelPart = { part?: number | null; near?: string | null };
+/** `parts` is empty for a model without blocks. */
+export type ModelSent = { caption: string; parts: string[]; part: number };
 export type NetronFiles = { page: string; modules: Record<string, string>; metadata: string };

@@ -29,7 +29,7 @@ export function describe({ nodes, edges, scopes }, pairsAsNodes) {
   const box = (node) => ({
     v: nodeId(node.name),
     parent: parent(node.scope),
-    ...(node.port ? PORT : node.fold?.members.some((each) => each.layer) ? BLOCK : NODE),
+    ...(node.port ? PORT : node.fold?.block ? BLOCK : NODE),
   });
   /** @param {OutlineEdge} edge */
   const line = (edge) => ({ v: nodeId(edge.from), w: nodeId(edge.to) });

@@ -124,11 +124,11 @@ function owning(node, members, open) {
  * @param {DiffNode[]} members
  * @returns {OutlineNode}
  */
-function closed({ path, parent, title = "" }, members) {
+function closed({ path, parent, title = "", block = false }, members) {
   return {
     name: path,
     scope: parent,
-    fold: { title, members },
+    fold: { title, block, members },
     before: { op: title },
     after: { op: title },
     change: members.some((each) => each.change) ? "changed" : null,

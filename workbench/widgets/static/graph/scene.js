@@ -141,7 +141,7 @@ function aim(camera, old, scene, selected, turned) {
   if (!first) return;
   if (!old?.nodes.length) {
     // Blocks are what a folded graph is about, and its first node may be far to one side of them.
-    const block = scene.nodes.find(({ fold }) => fold?.members.some((node) => node.layer));
+    const block = scene.nodes.find(({ fold }) => fold?.block);
     const over = boxOf(scene, selected) ?? boxOf(scene, block?.name ?? null) ?? first;
     return camera.frame({ x: over.x, y: first.y });
   }

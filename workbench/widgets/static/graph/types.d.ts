@@ -10,7 +10,7 @@ export type Box = Point & Size;
 export type Line = Point & { points: Point[] };
 export type Side = "before" | "after" | "both";
 
-export type Fold = { title: string; members: DiffNode[] };
+export type Fold = { title: string; block: boolean; members: DiffNode[] };
 
 export interface OutlineNode extends DiffNode {
   /** What its subgraphs hold, if it has any. */

@@ -1,10 +1,10 @@
 // The Netron tab. Netron runs in a sandboxed frame that may reach no address, and gets its own
 // files and each model over the widget's channel, so no port is opened.
 
-import { failure, segments, waiting } from "../core/controls.js";
+import { failure, segments, select, waiting } from "../core/controls.js";
 import { defined } from "../core/defined.js";
 import { h, live } from "../core/dom.js";
-import { computed, effect, onCleanup, signal } from "../core/signals.js";
+import { computed, computedJson, effect, onCleanup, signal } from "../core/signals.js";
 import { workerSource } from "../dagre.js";
 
 /** @import { Choices } from "../core/controls.js" */
@@ -26,9 +26,39 @@ export function netronTab({ topic, ui }) {
   /** @type {Signal<string | null>} */
   const trouble = signal(null);
   const netron = topic("netron", () => (started.value ? null : {}));
-  const model = topic("model", () =>
-    side.value === "runtime" ? { side: "runtime" } : { ...ui.comparison(), side: side.value },
-  );
+  /**
+   * The part of a model with blocks that was chosen since a node was last selected.
+   * @type {Signal<number | null>}
+   */
+  const chosen = signal(null);
+  /** @type {Signal<string | null>} */
+  const near = signal(ui.node.peek());
+  const model = topic("model", () => ({
+    ...(side.value !== "runtime" && ui.comparison()),
+    side: side.value,
+    part: chosen.value,
+    near: near.value,
+  }));
+  const parts = computedJson(() => model.data.value?.parts ?? []);
+  effect(() => {
+    if (!ui.node.value || !parts.value.length) return;
+    [near.value, chosen.value] = [ui.node.value, null];
+  });
+  const part = {
+    get value() {
+      return String(chosen.value ?? model.data.value?.part);
+    },
+    set value(number) {
+      chosen.value = Number(number);
+    },
+  };
+  const partMenu = () =>
+    parts.value.length > 0 &&
+    select(
+      "Part",
+      parts.value.map((title, number) => [String(number), title]),
+      part,
+    );
   const frame = h("iframe", {
     title: "Netron",
     sandbox: "allow-scripts allow-downloads",
@@ -80,6 +110,7 @@ export function netronTab({ topic, ui }) {
     h(
       "div.toolbar",
       segments("Model", SIDES, side),
+      live(h("span", { hidden: () => !parts.value.length }), partMenu),
       live(h("span.faint.clip.grow"), () => model.data.value?.caption),
     ),
     h("div.stage", frame, live(h("div.obstacle"), obstacle)),
