@@ -15,6 +15,8 @@ _MARGIN = 0.5
 #: Once the aim is met, cheaper formats are measured if they would save this share of the cost.
 _LEAST_SAVING = 0.03
 _MOST_CANDIDATES = 4
+#: Formats that are good enough are not given up for fewer dB than this.
+_LEAST_GAIN = 1.0
 #: Other data fares worse, so more than the aim is bought while a dB costs less than this share.
 _CHEAP = 0.005
 
@@ -45,6 +47,8 @@ class Approach:
         noisy, best = self._climb(self._start, aim, most_cost if enough < aim else math.inf)
         if best.level >= aim:
             return self._cheapen(noisy, best, aim)
+        if self._start.level >= max(enough, best.level - _LEAST_GAIN):
+            return self._start
         return best if best.level >= enough else self._cheapen(*self._climb(best, enough), enough)
 
     def up_to(self, aim: float) -> Candidate:

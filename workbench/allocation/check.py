@@ -36,7 +36,8 @@ class Check:
         #: Feeds to fit weights to: those that the check does not take, as far as there are any.
         self.other_feeds = tuple(sorted(order[-max(3 * count // 2, 4 * affordable) :]))
         #: The same for 4 bits, or a language model, which need rows enough for every layer.
-        self.many_feeds = tuple(sorted(order[-max(_feeds_for_rows(statistics), 4 * affordable) :]))
+        others = order[count:] if len(order) >= 3 * count else order
+        self.many_feeds = tuple(sorted(others[-max(_feeds_for_rows(statistics), 4 * affordable) :]))
         #: How many backward passes are in proportion to calibrating.
         self.passes = max(len(samples) // 4, _LEAST_PASSES)
         checked = samples.subset(sorted(order[:count]))
@@ -47,8 +48,12 @@ class Check:
 
     def measure(self, numbers: Numbers, enough: float = math.inf) -> Accuracy:
         """Return a plan's accuracy: on half of the feeds, if those give `enough` dB."""
-        run = self._open(self._target.lower(numbers).graph)
+        graph = self._target.lower(numbers).graph
         evaluator, scoring = self.baseline.evaluator, self.baseline.closeness
+        if self.baseline.decoder:  # two of those at once would double the memory
+            evaluator.record_all()
+            self.baseline.close()
+        run = self._open(graph)
         first = max(len(evaluator.samples) // 2, _LEAST_FEEDS)
         for accuracy in evaluator.stages(run, scoring, first=first):
             if level(accuracy) >= enough:

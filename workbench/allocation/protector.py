@@ -72,7 +72,6 @@ class Protector:
         if level(measured) >= aim:
             return Advice(f"{found}, which meets the aim of {aim:g}")
         try:
-            check.baseline.close()  # its outputs are on disk, and pricing needs the memory
             choose = self._by_size if self._narrow else self._by_budget
             advice = choose(check, bare, measured, aim, enough)
         except WorkbenchError as error:

@@ -18,11 +18,13 @@ from workbench.memo import cached_property
 from workbench.plan.form import FOLDED
 from workbench.plan.numbers import Numbers
 from workbench.plan.plan import Plan
+from workbench.runtime.decoder import scopes_for_each_token
 
 #: Adaptive rounding leaves about this share of a weight's noise. Measuring sets the total right.
 _ROUNDED = 0.5
 #: So does `w8`, whose steps need no guard against saturation, where it is not priced itself.
-_UNGUARDED = 0.6
+#: A decoder's has a step for each block besides.
+_UNGUARDED, _IN_BLOCKS = 0.6, 0.3
 #: The whole size of the float model's weights is worth this share of its time.
 _SIZE = 0.5
 #: The feeds that are priced hold about this many values.
@@ -164,9 +166,11 @@ def survey(
         mine = own[name, format]
         weights[name][format] = sum(prices[s] for s in mine if s.tensor in graph.constants)
         tokens[name] += sum(prices[s] for s in mine if s.tensor not in graph.constants)
+    blocked = scopes_for_each_token(graph)
     for name, found in weights.items():
         if "w8" in plan.table.formats and "w4" not in found and plan.format_of(graph.by_name[name]):
-            found.setdefault("w8", _UNGUARDED * min(found.values()))
+            share = _IN_BLOCKS if graph.by_name[name].scope in blocked else _UNGUARDED
+            found.setdefault("w8", share * min(found.values()))
     noise = {edge: prices[source] for edge, source in pairs.items()}
     return Survey(
         plan,

@@ -12,15 +12,21 @@ def rows_ending_at(graph: Graph, node: Node) -> tuple[Pair, str] | None:
     """Match `Cast(Gather(codes, i)) × Gather(steps, i)`, and return the table and `i`."""
     mul = node if node.op == "Mul" else None
     rows = made_by(graph, made_by(graph, mul, 0, "Cast"), 0, "Gather")
-    steps = made_by(graph, mul, 1, "Gather")
-    if not rows or not steps or rows.inputs[1] != steps.inputs[1]:
+    repeat = made_by(graph, mul, 1, "Gather")
+    steps = made_by(graph, repeat, 0, "Gather") or repeat
+    if not rows or not repeat or not steps or rows.inputs[1] != steps.inputs[1]:
         return None
-    codes, step = (constant(graph, gather.inputs[0]) for gather in (rows, steps))
+    source = (made_by(graph, rows, 0, "Cast") or rows).inputs[0]  # 4-bit codes come widened
+    codes, step = constant(graph, source), constant(graph, steps.inputs[0])
     if codes is None or step is None or rows.attribute("axis") or steps.attribute("axis"):
         return None
-    by_row = step.shape == (len(codes), *[1] * (codes.ndim - 1))
-    grid = symmetric_grid(codes, step.ravel(), 0, None) if by_row else None
-    return (Pair(rows.inputs[0], grid, grid, stored=True), rows.inputs[1]) if grid else None
+    layout: _Layout | None = None
+    if steps is not repeat:
+        layout = _of_blocks(graph, repeat, codes, step) if repeat.attribute("axis") == -1 else None
+    elif step.shape == (len(codes), *[1] * (codes.ndim - 1)):
+        layout = step.ravel(), 0, None
+    grid = symmetric_grid(codes, *layout) if layout else None
+    return (Pair(source, grid, grid, stored=True), rows.inputs[1]) if grid else None
 
 
 def unpacking_at(graph: Graph, node: Node) -> Pair | None:
@@ -30,7 +36,8 @@ def unpacking_at(graph: Graph, node: Node) -> Pair | None:
     if cast is None or (codes := constant(graph, cast.inputs[0])) is None:
         return None
     repeat = made_by(graph, node, 1, "Gather")
-    layout = _of_blocks(graph, repeat, codes) if repeat else _broadcast(graph, node, codes)
+    step = graph.constants.get(repeat.inputs[0]) if repeat else None
+    layout = _of_blocks(graph, repeat, codes, step) if repeat else _broadcast(graph, node, codes)
     grid = symmetric_grid(codes, *layout) if layout else None
     return Pair(cast.inputs[0], grid, grid, stored=True) if grid else None
 
@@ -52,10 +59,10 @@ def _broadcast(graph: Graph, mul: Node, codes: Array) -> _Layout | None:
     return (step.reshape(shape), shared[0], codes.shape[shared[0]]) if len(shared) == 1 else None
 
 
-def _of_blocks(graph: Graph, gather: Node, codes: Array) -> _Layout | None:
+def _of_blocks(graph: Graph, gather: Node, codes: Array, step: Array | None) -> _Layout | None:
     """Match `Gather(steps, Range(0, length, 1) / block)`."""
     div = made_by(graph, gather, 1, "Div")
-    places, step = made_by(graph, div, 0, "Range"), graph.constants.get(gather.inputs[0])
+    places = made_by(graph, div, 0, "Range")
     if not div or not places or step is None or step.ndim != codes.ndim:
         return None
     axis, block = gather.attribute("axis", 0) % step.ndim, int(graph.scalar(div.inputs[1]) or 1)

@@ -9,14 +9,17 @@ from workbench.formats.grid import Grid
 from workbench.formats.int4 import Int4
 from workbench.formats.integer import Integer
 from workbench.graph.graph import Array, Graph, Node
+from workbench.graph.patterns import made_by
 
 _CODE_TYPES = (np.int8, np.uint8, np.int16, np.uint16, np.int32)
 
 
 def origin(graph: Graph, tensor: str) -> str:
-    """Look back through Identity, and through Casts that change nothing."""
+    """Look back through Identity, and through Casts and Transposes that change nothing."""
     while node := graph.producer(tensor):
         same = node.op == "Cast" and graph.dtype(node.inputs[0]) == node.attribute("to")
+        if node.attribute("perm") == [1, 0] and (first := made_by(graph, node, 0, node.op)):
+            node, same = first, first.attribute("perm") == [1, 0]
         if not same and node.op != "Identity":
             break
         tensor = node.inputs[0]
@@ -48,11 +51,11 @@ def grid_of(graph: Graph, node: Node) -> Grid | None:
     if node.input(2):
         zero_point = constant(graph, node.inputs[2])
     else:
-        codes = node.output if node.op == "QuantizeLinear" else node.inputs[0]
+        codes = node.output if node.op == "QuantizeLinear" else origin(graph, node.inputs[0])
         dtype = helper.tensor_dtype_to_np_dtype(graph.dtype(codes) or TensorProto.UINT8)
         zero_point = np.zeros(step.shape, dtype)
     if block and zero_point is not None:
-        stored = graph.constants.get(node.inputs[0])
+        stored = graph.constants.get(origin(graph, node.inputs[0]))
         if stored is None or zero_point.any():
             return None
         return symmetric_grid(stored, step, node.attribute("axis", 1) % stored.ndim, block)

@@ -1,5 +1,6 @@
 """Running a model and the float one over the same samples, a few feeds at a time."""
 
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -76,6 +77,11 @@ class Evaluator:
         reference, feeds = self._reference(), self._order[:count]
         found = self._map(lambda index: self._example(reference, index), feeds)
         return list(track(found, "Running the float model", len(feeds)))
+
+    def record_all(self) -> None:
+        """Run the float model on every feed now, so that it need not stay open."""
+        work = partial(self.record, self._reference())
+        deque(track(self._map(work, self._order), "Running the float model", len(self._order)), 0)
 
     def example(self, feed: int) -> Example:
         """Return a feed that has been measured, with the float model's outputs."""

@@ -19,7 +19,7 @@ from workbench.plan.numbers import Numbers
 from workbench.plan.plan import Plan
 from workbench.runtime.probe import Probe
 from workbench.runtime.session import Session
-from workbench.targets.exact_products import exact_products
+from workbench.targets.exact_products import blocks_within_reach, exact_products
 from workbench.targets.fences import float_fences
 
 #: Runs a model on a feed, from any thread, and gives its outputs by name.
@@ -57,6 +57,7 @@ class Target(ABC):
         """Write out a plan that was made with this target's table."""
         plan = numbers.plan
         lowered = emit(numbers, None if self.simulated else exact_products(plan))
+        lowered = lowered.edited(blocks_within_reach(lowered.graph))
         return self.legalize(lowered, plan).in_own_opset()
 
     def legalize(self, lowered: Lowered, plan: Plan) -> Lowered:
