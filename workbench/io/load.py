@@ -1,6 +1,5 @@
 """Loading a user's model: as it is, and in the one form that the passes know."""
 
-import gc
 import hashlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -24,8 +23,9 @@ from workbench.io.options import session_options
 from workbench.io.pair import Skeleton, joined
 from workbench.io.read import read
 from workbench.io.skeleton import split
-from workbench.io.write import LARGE_BYTES, fingerprint
+from workbench.io.write import fingerprint
 from workbench.memo import cached_property
+from workbench.memory import LARGE_BYTES, release
 
 Model = StrPath | onnx.ModelProto
 Libraries = StrPath | Sequence[StrPath] | None
@@ -114,7 +114,7 @@ def load(model: Model | ModelFile, custom_ops: Libraries = None) -> ModelFile:
     path = paths[0] if len(paths) == 1 else path
     first, *others = map(_Part.of, paths) if paths else [_Part.of(model)]
     if sum(array.nbytes for array in first.skeleton[1].values()) > LARGE_BYTES:
-        gc.collect()  # onnx-ir's graph is a cycle, which holds a second copy of the weights
+        release()  # onnx-ir's graph is a cycle, which holds a second copy of the weights
     (skeleton, weights), files, file_hash, pair = first.skeleton, first.files, first.sha256, None
     with _reading(path):
         for decoder in others:

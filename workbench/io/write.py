@@ -20,8 +20,6 @@ from workbench.graph.operators import is_standard
 
 #: Constants that add up to more bytes than this go in a file of their own: protobuf stops at 2 GiB.
 EXTERNAL_DATA_BYTES = 1_900_000_000
-#: A model past this many bytes is worth the trouble of not copying it.
-LARGE_BYTES = 2**26
 
 #: The tag of `ir_version`, the first field of every model.
 _ONNX_START = b"\x08"

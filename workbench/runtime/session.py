@@ -15,7 +15,8 @@ from workbench.errors import WorkbenchError, unknown
 from workbench.files import temporary_space
 from workbench.graph.graph import Array, Graph
 from workbench.io.options import session_options
-from workbench.io.write import EXTERNAL_DATA_BYTES, LARGE_BYTES, to_proto, write
+from workbench.io.write import EXTERNAL_DATA_BYTES, to_proto, write
+from workbench.memory import LARGE_BYTES, release
 from workbench.progress import Cancelled, watching
 
 T = TypeVar("T")
@@ -72,6 +73,7 @@ class Session:
         """From a file of their own, weights take a third of the memory, and of the time."""
         if graph.nbytes <= min(LARGE_BYTES, EXTERNAL_DATA_BYTES):
             return to_proto(graph).SerializeToString()
+        release()
         with temporary_space():
             self._folder = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
             write(graph, path := Path(self._folder.name, "model.onnx"), "weights.data")

@@ -13,6 +13,7 @@ from workbench.measure.budget.backward import BackwardPass
 from workbench.measure.budget.sources import Source
 from workbench.measure.budget.weighing import Weighing
 from workbench.measure.evaluator import Evaluator
+from workbench.memory import LARGE_BYTES, release
 from workbench.progress import check, track
 from workbench.runtime.noise import with_fixed_noise
 from workbench.runtime.operators import Operators
@@ -64,6 +65,8 @@ def price(
     graph = with_fixed_noise(graph)
     operators, sizes, rows = Operators(graph), Counter[str](), []
 
+    if graph.nbytes > LARGE_BYTES:
+        release()
     operators.threads = cores()
     first = [Trace(graph, operators, examples[feeds[0]].feed)]
     affordable = values // (first[0].sizes.total() + graph.nbytes // 8 + 1)
@@ -77,7 +80,9 @@ def price(
             noise = BackwardPass(trace, sources, list(weighing(trace)), turn).noise()
         return np.nan_to_num(noise, nan=_RUINOUS).clip(max=_RUINOUS) / chances[turn], trace.sizes
 
-    priced = side_by_side(one, range(passes), check, workers)
+    priced = (
+        side_by_side(one, range(passes), check, workers) if workers > 1 else map(one, range(passes))
+    )
     for noise, seen in track(priced, "Pricing the errors", passes):
         rows.append(noise)
         sizes.update(seen)
