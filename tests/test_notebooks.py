@@ -27,7 +27,19 @@ WRONG = {
     "11_your_model": "check('*/MatMul')",
     "12_your_pass": "check(WidenUneven())",
     "13_budget": "check(mobile.run().layers.tensor)",
+    "14_language": "check(lambda p, q: softmax(q) @ np.log(softmax(q) / softmax(p)))",
 }
+
+#: In place of a cell that is tagged `download`: a tiny decoder that knows the commonest words.
+STAND_IN = f"""
+import collections, pathlib, pydoc_data.topics, sys, tempfile
+sys.path.append({str(FOLDER.parent)!r})
+from tests import decoders
+words = collections.Counter(" ".join(pydoc_data.topics.topics.values()).split())
+decoders.WORDS[3:] = [word for word, _ in words.most_common(decoders.VOCABULARY - 3)]
+temporary = tempfile.TemporaryDirectory()
+folder = decoders.exported(pathlib.Path(temporary.name), blocks=1)
+"""
 
 
 def read(name):
@@ -72,6 +84,9 @@ def test_a_lesson_runs_and_checks_its_exercise(name, tmp_path, monkeypatch):
         monkeypatch.setenv("HF_HUB_DISABLE_TELEMETRY", "1")
         require_hub()
     notebook = read(name)
+    for cell in notebook.cells:
+        if "download" in cell.metadata.get("tags", ()):
+            cell.source = STAND_IN
     (code,) = re.findall(r"```python\n(.*?)```", tagged(notebook, "solution").source, re.DOTALL)
     wrong, solution = map(nbformat.v4.new_code_cell, (WRONG[name], code))
     notebook.cells += [wrong, solution]

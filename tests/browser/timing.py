@@ -9,6 +9,7 @@ import shutil
 import statistics
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 from playwright.sync_api import expect, sync_playwright
@@ -47,10 +48,16 @@ CLICK = """async (view, name) => {
 
 
 def time_clicks(notebook, folder):
-    """Yield a label and seconds, for the first flip of each pass and for the flip back."""
+    """Yield a label and seconds: for the first graph, each pass's first flip, and the flip back."""
     paths = [str(folder.resolve() / name) for name in FILES]
-    notebook.open(f"import workbench as wb\nwb.Workbench(*{paths!r})")
-    view = notebook.show(0)
+    notebook.open(
+        f"import workbench as wb\nbench = wb.Workbench(*{paths!r})\nbench.run();", "bench"
+    )
+    notebook.run(0)
+    start = time.monotonic()
+    view = notebook.show(1)
+    expect(view.locator(".wb-node").first).to_be_visible()
+    yield "first graph", time.monotonic() - start
     for tab, names in FLIPS.items():
         open_tab(view, tab)
         settle(view)

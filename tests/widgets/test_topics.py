@@ -1,5 +1,6 @@
 import base64
 import io
+import threading
 
 import numpy as np
 import onnx
@@ -11,6 +12,7 @@ from tests.models import feeds, ops
 from tests.widgets.networks import bench_of, looping, lopsided, reshaping, residual, uncured
 from workbench.widgets import View
 from workbench.widgets.topics.samples import thumbnail, waveform
+from workbench.widgets.worker import Urgency
 
 
 def marked(graph):
@@ -41,6 +43,19 @@ def test_a_pass_that_is_off_is_shown_as_the_model_with_it_and_without(page):
     assert (add["before"]["integer"], add["after"]["integer"]) == (True, False)
     rows = page.ask("changes", step="@last", against=page.state["previous"])["rows"]
     assert ("add", "not quantized") in [(row["node"], row["action"]) for row in rows]
+
+
+def test_a_prepare_pass_is_drawn_undone_before_the_recipe_without_it_has_run(page):
+    assert page.ask("preview", step="fold_batchnorm") is None
+    page.messages.clear()
+    asked = threading.Event()
+    page.widget._controller.start(lambda: asked.wait(60) and None, Urgency.PREVIEW)
+    page.do("switch", name="fold_batchnorm", on=False)
+    page.tell(type="watch", keys=['["preview", {"step": "fold_batchnorm"}]', '["tallies", {}]'])
+    asked.set()
+    early, _ = page.received("answer")
+    assert marked(early["data"]) == {"stem": "changed", "norm": "added"}
+    assert not badges(early["data"], "after")
 
 
 def test_the_graph_reaches_into_nested_subgraphs(open_page):

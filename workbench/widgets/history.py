@@ -73,8 +73,13 @@ class RecipeController(Controller):
         return Subject(self, self.recipe)
 
     @property
+    def applied(self) -> Recipe | None:
+        """The last recipe that ran."""
+        return self._good[0][self._good[1]] if self._good else None
+
+    @property
     def ready(self) -> bool:
-        return self._good is not None and self._good[0][self._good[1]] == self.recipe
+        return self.applied == self.recipe
 
     @property
     def has_run(self) -> bool:

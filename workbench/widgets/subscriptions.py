@@ -35,14 +35,18 @@ class Subscriptions:
         controller = self._controller
         with controller.lock:
             subject = controller.subject
-            wanted = [(subject.number, key) for key in self._keys if controller.ready]
+            urgencies = {key: TOPICS[json.loads(key)[0]].urgency for key in self._keys}
+            wanted = [
+                (subject.number, key)
+                for key, urgency in urgencies.items()
+                if controller.ready or urgency is Urgency.PREVIEW
+            ]
             for outdated in self._jobs.keys() - wanted:
                 WORKER.cancel(self._jobs.pop(outdated))
             for number, key in wanted:
                 if (number, key) not in self._jobs:
-                    urgency = TOPICS[json.loads(key)[0]].urgency
                     work = partial(self._answer, subject, number, key)
-                    self._jobs[number, key] = controller.start(work, urgency)
+                    self._jobs[number, key] = controller.start(work, urgencies[key])
 
     def _answer(self, subject: Measured, number: int, key: str) -> Iterator[Urgency]:
         name, args = json.loads(key)

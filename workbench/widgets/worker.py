@@ -26,6 +26,8 @@ _PATIENCE = 0.15
 
 
 class Urgency(IntEnum):
+    #: Needs only what is known already, and so does not wait for the recipe to run.
+    PREVIEW = -1
     PLAN = 0
     DRAW = 1
     ESTIMATE = 2

@@ -44,16 +44,17 @@ def diff_of(subject: Subject, step: str, against: int | None = None) -> Diff:
     if step in result.steps:
         return step_diff(result.steps[step])
     with_it = subject.bench.run(subject.recipe.enable(step))
-    done = with_it.steps[step]
+    return _undone(with_it.steps[step], with_it.snapshot, result.snapshot)
+
+
+def _undone(step: Step, with_it: Snapshot, without: Snapshot) -> Diff:
     missed = [
         Change(node, f"not {action}", f"with the pass on, {reason}")
-        for node, action, reason in changes_of(done)
+        for node, action, reason in changes_of(step)
         if action not in ("declined", "measured")
     ]
-    labels = {"before": f"With {step}", "after": f"Without {step}"}
-    return Diff(
-        step, f"{step} is off", done.summary, with_it.snapshot, result.snapshot, labels, missed
-    )
+    labels = {"before": f"With {step.name}", "after": f"Without {step.name}"}
+    return Diff(step.name, f"{step.name} is off", step.summary, with_it, without, labels, missed)
 
 
 def step_diff(step: Step) -> Diff:
@@ -106,6 +107,17 @@ def listing(diff: Diff, result: Result) -> Json:
 @topic(Urgency.DRAW)
 def graph(subject: Subject, step: str, against: int | None) -> Json:
     return drawing(diff_of(subject, step, against))
+
+
+@topic(Urgency.PREVIEW)
+def preview(subject: Subject, step: str) -> Json | None:
+    """Draw a prepare pass undone, while the graph that this leaves is still being calibrated."""
+    applied = subject.controller.applied
+    if applied is None or not applied.is_enabled(step) or subject.recipe.is_enabled(step):
+        return None
+    done = subject.bench.run(applied).steps[step]
+    labels = {"before": f"With {step}, float", "after": "Without it, not yet quantized"}
+    return drawing(_undone(done, done.snapshot_after, done.snapshot_before)._replace(labels=labels))
 
 
 @topic(Urgency.DRAW)

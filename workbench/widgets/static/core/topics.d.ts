@@ -5,6 +5,7 @@ import type { NoArgs } from "./messages.js";
 
 export interface Topics {
   graph: { args: Comparison; data: Diff };
+  preview: { args: { step: string }; data: Diff | null };
   changes: { args: Comparison; data: Changes };
   tallies: { args: NoArgs; data: Partial<Record<string, Tally>> };
   node: { args: { name: string | null }; data: NodeDetails };

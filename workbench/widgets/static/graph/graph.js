@@ -40,8 +40,16 @@ const HELP =
   "Drag or scroll to move, Ctrl+scroll to zoom. Keys: arrows, + − 0, n and p for changes";
 
 /** @param {Tab & { colourings?: string[] }} app */
-export function graphTab({ topic: follow, ui, colourings = Object.keys(COLOURINGS) }) {
+export function graphTab({ kernel, topic: follow, ui, colourings = Object.keys(COLOURINGS) }) {
   const topic = follow("graph", ui.comparison);
+  // Switching a prepare pass off has the model calibrated again, which its graph need not wait for.
+  const undone = computed(() => {
+    const pass = kernel.state.value?.passes?.find(({ name }) => name === ui.step.value);
+    return topic.stale.value && pass?.stage === "prepare" && !pass.enabled;
+  });
+  const preview = follow("preview", () => (undone.value ? { step: ui.step.value } : null));
+  const early = computed(() => (undone.value && !preview.stale.value ? preview.data.value : null));
+  const diff = computed(() => early.value ?? topic.data.value);
   const [arrangement, colouring] = [signal("split"), signal("plan")];
   const [changedOnly, shapes, pairsAsNodes] = [signal(false), signal(false), signal(false)];
   const query = signal("");
@@ -64,21 +72,20 @@ export function graphTab({ topic: follow, ui, colourings = Object.keys(COLOURING
   /** @type {Computed<Side[]>} */
   const sides = computed(() => (arrangement.value === "split" ? ["before", "after"] : ["both"]));
 
-  const stops = computed(() => stopsIn(topic.data.value?.nodes ?? [], query.value));
+  const stops = computed(() => stopsIn(diff.value?.nodes ?? [], query.value));
   /** @param {number} by */
   const jump = (by) =>
     (selected.value = neighbour(stops.value, selected.value, by) ?? selected.value);
   const position = () => {
-    if (!topic.data.value) return null;
+    if (!diff.value) return null;
     const what = query.value.trim() ? "found" : ui.step.value === ALL ? "changed" : "marked";
     const index = stops.value.indexOf(selected.value ?? "");
     return `${index < 0 ? "" : `${index + 1} of `}${stops.value.length} ${what}`;
   };
 
   const selectedFold = () => {
-    const diff = topic.data.value;
-    const node = diff?.nodes.find(({ name }) => name === selected.value);
-    return diff && node && scopesAround(diff, node).find(isFold)?.path;
+    const node = diff.value?.nodes.find(({ name }) => name === selected.value);
+    return diff.value && node && scopesAround(diff.value, node).find(isFold)?.path;
   };
   /** @type {(paths: string[], open: boolean) => void} */
   const turn = (paths, open) => {
@@ -129,6 +136,7 @@ export function graphTab({ topic: follow, ui, colourings = Object.keys(COLOURING
     role: "application",
     "aria-label": `The model's graph. ${HELP}`,
     "aria-busy": () => topic.stale.value || arranging.value,
+    "data-preview": () => Boolean(early.value) && !arranging.value,
     "data-subject": () => scene.value?.subject,
     onclick,
     onkeydown,
@@ -144,14 +152,14 @@ export function graphTab({ topic: follow, ui, colourings = Object.keys(COLOURING
 
   /** @param {Side} side */
   const caption = (side) => {
-    const { before, after } = topic.data.value?.labels ?? {};
+    const { before, after } = diff.value?.labels ?? {};
     return h("span", before && { before, after, both: `${before} → ${after}` }[side]);
   };
   const obstacle = () => {
     const error = topic.error.value ?? trouble.value;
     if (error) return failure(error);
-    if (!topic.data.value) return waiting("Preparing the model and calibrating…");
-    if (!scene.value) return waiting(`Arranging ${count(topic.data.value.nodes.length, "node")}…`);
+    if (!diff.value) return waiting("Preparing the model and calibrating…");
+    if (!scene.value) return waiting(`Arranging ${count(diff.value.nodes.length, "node")}…`);
     return !scene.value.nodes.length && empty("Nothing changed here.");
   };
   const legend = () => [
@@ -185,7 +193,7 @@ export function graphTab({ topic: follow, ui, colourings = Object.keys(COLOURING
       checkbox("Changed only", changedOnly),
       checkbox("Shapes", shapes, {
         title: "Also draw the nodes that only work out shapes",
-        hidden: () => !topic.data.value?.nodes.some((node) => node.shape),
+        hidden: () => !diff.value?.nodes.some((node) => node.shape),
       }),
       checkbox("Q/DQ nodes", pairsAsNodes),
     ),
