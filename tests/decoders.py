@@ -27,7 +27,7 @@ def sentences(count=16, length=12, seed=0):
     return [" ".join(WORDS[n] for n in row) for row in sequences(count, length, seed)]
 
 
-def _weights(blocks, tied):
+def weights_for(blocks, tied):
     random = np.random.default_rng(0)
 
     def matrix(inputs, outputs):
@@ -127,7 +127,7 @@ def decoder(blocks=2, *, cache=True, merged=False, tied=True, source=False, **we
         branches = f"then_branch = a () => {then}, else_branch = b () => {other}"
         choice = f"If (use_cache_branch) <{branches}>"
         body = f"{body.partition('{')[0]} {{ {', '.join(results)} = {choice} }}"
-    proto = model(f"({', '.join(inputs)}) => {body}", **_weights(blocks, tied) | weights)
+    proto = model(f"({', '.join(inputs)}) => {body}", **weights_for(blocks, tied) | weights)
     names = {f"past{n}{t}": f"past_key_values.{n}.{t}" for n, t in slots}
     _rename(proto.graph, names | {f"{t}{n}": f"present.{n}.{t}" for n, t in slots})
     return proto
@@ -152,7 +152,7 @@ def encoder():
             down = MatMul (g, v)  states = LayerNormalization (down, gain)
             real = Cast <to=1> (attention_mask)  reals = Unsqueeze (real, last)
             last_hidden_state = Mul (states, reals) }}""",
-        table=_weights(0, True)["table"],
+        table=weights_for(0, True)["table"],
         w=(WIDTH, 2 * WIDTH),
         v=(2 * WIDTH, WIDTH),
         gain=np.full(WIDTH, 2.0),

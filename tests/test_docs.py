@@ -12,6 +12,7 @@ import typer
 from PIL import Image
 
 import workbench as wb
+from tests import decoders
 from workbench import cli, plots
 from workbench.bundled import DATA
 
@@ -57,6 +58,9 @@ def files(tmp_path_factory):
             image, labels = arrays["image"][:32] / np.float32(255), arrays["labels"][:32]
         np.savez(folder / f"{role}.npz", image=image, labels=labels)
     wb.quantize(folder / "model.onnx", folder / "calibration.npz").save(folder / "quantized.onnx")
+    decoders.exported(folder / "smollm")
+    decoders.exported(folder / "t5", translating=True)
+    (folder / "paragraphs.txt").write_text("\n".join(decoders.sentences(8)))
     (folder / "photos").mkdir()
     Image.new("RGB", (320, 240), "teal").save(folder / "photos/0.png")
     return folder

@@ -20,7 +20,10 @@ from workbench.targets.base import Runner, Target
 _SHARE, _PRODUCTS = 1 / 8, 1.5e10
 _LEAST_FEEDS, _MOST_FEEDS = 2, 64
 _LEAST_PASSES = 4
+#: A layer's moments are from about this many rows.
 _ROWS = 8192
+#: A sequence is cut to this many tokens, so that pricing its errors takes bounded memory.
+_TOKENS = 128
 
 
 class Check:
@@ -41,6 +44,8 @@ class Check:
         #: How many backward passes are in proportion to calibrating.
         self.passes = max(len(samples) // 4, _LEAST_PASSES)
         checked = samples.subset(sorted(order[:count]))
+        if decoder := conditions.rollout.decoder:
+            checked = checked.rebuilt(checked.inputs, (decoder.start(f, _TOKENS) for f in checked))
         self._lengths = lengths_of(statistics.graph)
         graph = with_unrounded(statistics.graph, self._lengths)
         kinds = {**conditions.outputs, **{node.inputs[0]: "values" for node in self._lengths}}

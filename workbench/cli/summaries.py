@@ -18,7 +18,7 @@ from workbench.result import Result
 
 _ACCURACY = (
     "metric", "reference", "quantized", "delta", "interval", "agreement", "sqnr", "sqnr_interval",
-    "samples", "simulated", "divergence", "perplexity",
+    "samples", "simulated", "divergence", "perplexity", "unchanged",
 )  # fmt: skip
 _LATENCY = (
     "float_ms", "prepared_ms", "quantized_ms", "speedup", "interval", "preparing_speedup", "slower",
@@ -49,7 +49,9 @@ def summary(
         "accuracy": accuracy
         and {name: getattr(accuracy, name) for name in _ACCURACY}
         | {"outputs": accuracy.outputs.to_dict("records")},
-        "latency": latency and {name: getattr(latency, name) for name in _LATENCY},
+        "latency": latency
+        and {name: getattr(latency, name) for name in _LATENCY}
+        | {"phases": latency.phases.to_dict("records")},
         "kernels": result.kernels.to_dict("records") if measure else None,
     }
     rows = [("verdict", verdict.headline)]

@@ -163,7 +163,8 @@ class Baseline:
     def closeness(self) -> Scoring:
         """The outputs against the float model's, with no regard to labels or the user's metric."""
         decoder = self.rollout.decoder and self.decoder
-        return Scoring(infer(self.graph, self._examples(), self.conditions.outputs, decoder))
+        outputs = infer(self.graph, self._examples(), self.conditions.outputs, decoder)
+        return Scoring(outputs, in_effect=True)
 
     @cached_property
     def scoring(self) -> Scoring:
@@ -211,9 +212,10 @@ class Baseline:
         if decoder and given:
             return Phases(*decoder.phases(self.reference(), given))
         if decoder:
-            usual = np.argsort([feed[decoder.tokens].shape[1] for feed in self.samples])
-            feed = self.samples[int(usual[len(usual) // 2])]
-            return Phases(*decoder.phases(self.reference(), decoder.halved(feed)))
+            order = np.argsort(list(map(decoder.length, self.samples)))
+            feed = self.samples[int(order[len(order) // 2])]
+            prompt = decoder.start(feed, -(-decoder.length(feed) // 2))
+            return Phases(*decoder.phases(self.reference(), prompt))
         if given:
             return [given]
         samples, graph = self.samples, self.graph

@@ -67,7 +67,7 @@ class Writing:
             self._text(theirs),
             next(differing, None),
             (ours, theirs),
-            self._table(decoder.shortened(feeds[0]), ours[-1])
+            self._table(decoder.start(feeds[0], -1), ours[-1])
             .tail(len(ours))
             .reset_index(drop=True),
         )

@@ -106,6 +106,11 @@ class Ledger:
                     if deciding
                     else np.nan,
                 }
+                | (
+                    {"divergence": DIVERGENCE.of(sums[language.name, DIVERGENCE.name])}
+                    if totals.has(language, DIVERGENCE)
+                    else {}
+                )
             ),
             totals.sample_noise,
         )

@@ -127,7 +127,9 @@ class Measurement(ABC):
     @property
     def worst_samples(self) -> pd.DataFrame:
         """The evaluation samples whose outputs changed most: `feed`, `row`, `sqnr`, `agreement`."""
-        return self.accuracy.by_sample.nsmallest(_WORST_SAMPLES, "sqnr").reset_index(drop=True)
+        table = self.accuracy.by_sample
+        harm = table["divergence"] if "divergence" in table else -table["sqnr"]
+        return table.loc[harm.nlargest(_WORST_SAMPLES).index].reset_index(drop=True)
 
     @property
     def latency(self) -> Latency | None:

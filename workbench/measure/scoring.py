@@ -66,6 +66,8 @@ class Scoring:
     #: The built-in metric that the user named, if it needs no labels.
     named: Figure | None = None
     notes: tuple[str, ...] = ()
+    #: Whether the SQNR of a language model's scores is its divergence, as noise that is as bad.
+    in_effect: bool = False
 
     @property
     def lead(self) -> tuple[Output, Figure]:
@@ -82,6 +84,10 @@ class Scoring:
         with np.errstate(all="ignore"):
             found = tallies(self.outputs, feed, expected, actual)
             counts = {(output.name, name): pair for output, (name, *pair) in found}
+            for (name, counted), (nats, positions) in list(counts.items()):
+                if self.in_effect and counted == figures.DIVERGENCE.name:
+                    noise = nats * figures.as_noise(figures.DIVERGENCE, 1) ** 2
+                    counts[name, SQNR.name] = [noise.clip(min=0), positions]
             if self.task and labels is not None:
                 counts |= _against_labels(self.task, labels, expected, actual)
         return {key: _for_each_sample(pair, size) for key, pair in counts.items()}
@@ -103,7 +109,9 @@ def scoring_for(
         if metric:
             raise WorkbenchError(f"The metric {metric.name} needs labels.")
         return Scoring(outputs)
-    if (task := find_task(outputs, examples, samples, metric)) is None:
+    of_texts = samples.labels.ndim == 1 and not metric  # such as a review's, and no next token
+    labelled = [each for each in outputs if not (of_texts and each.kind == "tokens")]
+    if not labelled or (task := find_task(labelled, examples, samples, metric)) is None:
         return Scoring(outputs, notes=("The labels were not used, as no output holds classes.",))
     output = task.output
     if task.figure is not figures.RMSE and output.kind not in ("classes", "mask", "tokens"):

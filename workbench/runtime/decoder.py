@@ -111,7 +111,7 @@ class Decoder:
 
     def pieces(self, feed: Arrays) -> list[dict[str, Array]]:
         """Return the calls that read a sequence. Each needs what is `carried` from the last."""
-        cuts = self._cuts(feed[self.tokens].shape[1])
+        cuts = self._cuts(self.length(feed))
         return [self._piece(feed, start, end) for start, end in pairwise(cuts)]
 
     def carried(self, outputs: Arrays, earlier: Arrays) -> Arrays:
@@ -161,13 +161,12 @@ class Decoder:
                 break
         return feed
 
-    def halved(self, feed: Arrays) -> Arrays:
-        """Return the first half of a sequence, as a prompt."""
-        return self._piece(feed, 0, -(-feed[self.tokens].shape[1] // 2))
+    def length(self, feed: Arrays) -> int:
+        return int(feed[self.tokens].shape[1])
 
-    def shortened(self, feed: Arrays) -> Arrays:
-        """Return a feed without its last token."""
-        return self._piece(feed, 0, feed[self.tokens].shape[1] - 1)
+    def start(self, feed: Arrays, count: int) -> Arrays:
+        """Return a feed with the tokens `[:count]` alone."""
+        return self._piece(feed, 0, len(range(self.length(feed))[:count]))
 
     @property
     def _past(self) -> list[str]:
@@ -182,7 +181,7 @@ class Decoder:
         return sorted({0, length // 2, length - 1, length})
 
     def _piece(self, feed: Arrays, start: int, end: int) -> dict[str, Array]:
-        piece, after = dict(feed), feed[self.tokens].shape[1] - end
+        piece, after = dict(feed), self.length(feed) - end
         for name in feed.keys() & {self.tokens, self.positions, interface.CACHE_POSITIONS}:
             piece[name] = feed[name][..., start:end]
         if self.mask in feed:
@@ -193,7 +192,7 @@ class Decoder:
 
     def _next(self, feed: Arrays, carried: Arrays) -> Arrays:
         """Return the call for a feed's last token. Without a cache, that takes them all again."""
-        length = feed[self.tokens].shape[1]
+        length = self.length(feed)
         return {**self._piece(feed, length - 1 if self._past else 0, length), **carried}
 
     def _extended(self, feed: Arrays, token: Array) -> Arrays:

@@ -76,7 +76,7 @@ class Rollout:
 
         def answered(given: Arrays) -> Arrays:
             feed = decoder.continued(run, self.prompted(decoder, given), LONGEST_ANSWER, ends)
-            return decoder.shortened(feed)  # so each token is followed by the model's choice
+            return decoder.start(feed, -1)  # so each token is followed by the model's choice
 
         answers = side_by_side(answered, singly)
         return singly.rebuilt(inputs, track(answers, "Writing float's answers", len(singly)))
