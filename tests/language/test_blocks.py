@@ -51,28 +51,31 @@ def test_with_data_w4_is_rounded_better_and_takes_tables_but_a_tied_one():
     assert (tied["rows"], tied["logits"], tied["up0"]) == ("w8", "w8", "w4")
 
 
-def with_one_sensitive_layer():
-    """Only the last block's MLP adds much to what the model reads."""
+def with_a_few_sensitive_layers():
+    """Only the last MLP adds much to the rows that were looked up."""
     usual, faint = (
         decoders.weights_for(4, True),
         ("v0w", "v1w", "v2w", "v3w", "down0w", "down1w", "down2w"),
     )
-    return decoders.decoder(4, **{name: usual[name] / 10 for name in faint})
+    weights = {name: usual[name] / 10 for name in faint}
+    return decoders.decoder(4, **weights, head=8 * usual["head"][::-1])
 
 
-def test_the_layer_that_needs_8_bits_gets_them_unless_it_is_named():
-    bench = wb.Workbench(with_one_sensitive_layer(), IDS, OTHERS)
-    result, named = bench.run(W4), bench.run(W4.enable("formats", nodes={"down3": "w4"}))
+def test_the_layers_that_need_8_bits_get_them_unless_they_are_named():
+    bench = wb.Workbench(with_a_few_sensitive_layers(), IDS, OTHERS)
+    ends = dict.fromkeys(("rows", "placed", "logits"), "float")
+    inner = W4.enable("formats", nodes=ends)
+    result, named = bench.run(W4), bench.run(inner.enable("formats", nodes=ends | {"up3": "w4"}))
     widened = {node for node, name in formats(result).items() if name == "w8"}
-    assert widened == {"rows", "logits", "up3", "down3"}
-    assert formats(named)["down3"] == "w4"
-    assert result.accuracy.divergence < 0.7 * named.accuracy.divergence
+    assert widened == {"rows", "logits", "up3"}
+    assert formats(named)["up3"] == "w4"
+    assert bench.run(inner).accuracy.divergence < 0.8 * named.accuracy.divergence
     strict = bench.run(W4.enable("protect_sensitive", min_sqnr=36))
     assert strict.accuracy.divergence < 0.05 * 10 ** (-1.4)
 
 
 def test_the_error_budget_is_of_the_divergence():
-    bench = wb.Workbench(with_one_sensitive_layer(), IDS)
+    bench = wb.Workbench(with_a_few_sensitive_layers(), IDS)
     plain = W4.disable("protect_sensitive", "smooth")
     whole, lifted = bench.run(plain), bench.run(plain.enable("keep_float", nodes=["down3"]))
     (share,) = whole.error_budget.query("node == 'down3'").share

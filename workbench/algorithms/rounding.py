@@ -74,7 +74,6 @@ class Adaptive(Rounding):
         return self.statistics.memo(key, partial(self._round, numbers, first, inputs))
 
     def measure(self, layers: Iterable[Layer]) -> None:
-        """Gather the moments of these layers, in as few passes as can be."""
         self.statistics.moments.require(each for layer in layers for each in self._sharers(layer))
 
     def suits(self, plan: PlanView, layer: Layer) -> bool:

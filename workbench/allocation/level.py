@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from workbench.measure.accuracy import Accuracy, OutputAccuracy
 from workbench.measure.outputs.figures import as_noise
 from workbench.measure.outputs.sound import PAUSE_NOISE
-from workbench.measure.outputs.tokens import ANSWER_NOISE
 
 
 def level(accuracy: Accuracy) -> float:
@@ -21,7 +20,6 @@ def _levels(measured: OutputAccuracy) -> Iterator[float]:
     by_figure = output.kind in ("sound", "tokens") or (output.discrete and output.kind != "values")
     if by_figure and figure.limits and figure.exact is not None:
         noise = as_noise(figure, measured.estimate.value - figure.exact)
-        noise *= ANSWER_NOISE**output.answers
         yield -20 * math.log10(noise) if noise else math.inf
     elif measured.sqnr:
         yield measured.sqnr.value

@@ -29,6 +29,9 @@ from workbench.runtime.decoder import writes_tokens
 _CLEARLY = 3.0
 #: An aim is dear if it costs this many times the default, and more than a trifling time besides.
 _DEAR, _TRIFLING_NS = 1.1, 1e5
+#: One token that is chosen otherwise changes a whole answer. So those get this many dB more, as far
+#: as it costs no more than this.
+_ANSWER_ROOM, _DEAR_ANSWER = 16.0, 1.3
 #: The dB of room for probabilities, and what it may cost. Integers gain little up to the last.
 _ROOMS, _MOST_FOR_ROOM, _LITTLE_GAIN = (3.0, 6.0), 1.1, 4 / 3
 #: Adaptive rounding takes time now, so weights must hold this share of the noise, and it must save
@@ -59,6 +62,7 @@ class Protector:
         bare = Advice(
             feeds=check.many_feeds if plenty else check.other_feeds, statistics=statistics
         )
+        aim += _ANSWER_ROOM if self._answers and enough < aim else 0
         advice = self._measured(check, bare, aim, enough)
         return advice._replace(feeds=bare.feeds, statistics=statistics)
 
@@ -116,12 +120,19 @@ class Protector:
             return level(check.measure(self._advised(given)))
 
         market = surveyed.modelled(rounded) if rounded else plain
-        most_cost = plain.cost(start.formats) * _DEAR + _TRIFLING_NS / surveyed.times.whole
+        dear = _DEAR_ANSWER if self._answers else _DEAR
+        most_cost = plain.cost(start.formats) * dear + _TRIFLING_NS / surveyed.times.whole
         best = Approach(market, start, outputs, measure).to(aim + room, enough + room, most_cost)
         summary = f"and {_reached(best)} with these choices"
         if best.level < aim:
-            summary += f"; {aim:g} dB would cost over a tenth of the speed"
+            share = "a quarter" if self._answers else "a tenth"
+            summary += f"; {aim:g} dB would cost over {share} of the speed"
         return advice(best.formats)._replace(summary=summary)
+
+    @property
+    def _answers(self) -> bool:
+        decoder = self.conditions.rollout.decoder
+        return decoder is not None and decoder.has_encoder
 
     @property
     def _narrow(self) -> bool:

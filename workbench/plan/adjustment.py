@@ -1,7 +1,7 @@
 """Changes to a node's constants, as decisions."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -49,6 +49,10 @@ class PerChannel:
 
 class Rounding(ABC):
     """A better way to choose a weight's codes than rounding each to the nearest."""
+
+    @abstractmethod
+    def measure(self, layers: Iterable[Layer]) -> None:
+        """Gather what these layers need, in as few passes over the data as can be."""
 
     @abstractmethod
     def steps(self, numbers: "Numbers", layer: Layer, steps: Callable[[], Array]) -> Array:

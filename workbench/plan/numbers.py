@@ -172,7 +172,8 @@ class Numbers:
             if pair.kind == "weight" and not self.plan.lender(edge)
             if graph.constants[edge.tensor].size > _LARGE
         }
-        if weights and self._groups is not None:  # which calibrates, and only this thread may
+        if weights:
+            _ = self._groups, self._roundings  # which read the data, and so are for this thread
             done = side_by_side(self.codes, weights.values(), check)
             deque(track(done, "Rounding weights", len(weights)), 0)
 
@@ -182,7 +183,20 @@ class Numbers:
 
     def _rounding(self, edge: Edge) -> Rounding | None:
         layer = self._layer(edge)
-        return self.plan.adjustment(layer.node).rounding if layer else None
+        adjusted = layer and self.plan.adjustment(layer.node).rounding
+        return self._roundings.get(edge.reader) if adjusted else None
+
+    @cached_property
+    def _roundings(self) -> dict[str, Rounding]:
+        """They measure all their layers at once, when the first is asked for."""
+        graph, layers = self.plan.graph, defaultdict[Rounding, list[Layer]](list)
+        for layer in filter(None, (Layer.of(graph, node) for node in graph.nodes)):
+            rounding = self.plan.adjustment(layer.node).rounding
+            if rounding and layer.weight_edge in self.plan.quantizers:
+                layers[rounding].append(layer)
+        for rounding, own in layers.items():
+            rounding.measure(own)
+        return {layer.node.name: rounding for rounding, own in layers.items() for layer in own}
 
     def bias(self, layer: Layer) -> Array | None:
         """Return a regular layer's bias, rescaled and corrected, but still float."""

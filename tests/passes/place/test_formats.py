@@ -215,7 +215,7 @@ def test_repairs_help_weights_alone(name, repair):
     proto = model("(float[N,128] x) => (float[N,32] y) { y = Gemm (x, w, b) }", w=weight, b=(32,))
     x = (random.normal(size=(4096, 8)) @ random.normal(size=(8, 128)) + 8).astype(np.float32)
     data, plain = [{"x": rows} for rows in x.reshape(8, -1, 128)], having(name)
-    plain = plain.disable("smooth", "equalize", "bias_correction")
+    plain = plain.disable("smooth", "equalize", "bias_correction", "protect_sensitive")
     on, off = (
         sqnr(proto, wb.quantize(proto, data, recipe).model, data, optimize=False)
         for recipe in (plain.enable(repair), plain)

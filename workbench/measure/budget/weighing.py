@@ -20,7 +20,7 @@ from workbench.measure.outputs.kinds import Example
 from workbench.measure.outputs.masks import masked
 from workbench.measure.outputs.output import Output
 from workbench.measure.outputs.sound import PAUSE_NOISE, LogSpectrum, pauses
-from workbench.measure.outputs.tokens import ANSWER_NOISE, log_shares
+from workbench.measure.outputs.tokens import log_shares
 from workbench.runtime.trace import Trace, Value
 
 
@@ -67,7 +67,7 @@ class _Divergence(NamedTuple):
     def of(output: Output, scores: Array, trace: Trace, positions: float) -> "_Divergence":
         roots = log_shares(scores, False)
         roots /= 2
-        scale = np.float32(as_noise(DIVERGENCE, 0.5 / positions) * ANSWER_NOISE**output.answers)
+        scale = np.float32(as_noise(DIVERGENCE, 0.5 / positions))
         weights = scale * _real(output, scores, {n: v.array for n, v in trace.values.items()})
         return _Divergence(np.exp(roots, out=roots), weights[..., None])
 

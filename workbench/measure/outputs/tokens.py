@@ -8,9 +8,6 @@ from workbench.graph.arrays import pieces
 from workbench.graph.graph import Array
 from workbench.measure.outputs.output import Output
 
-#: One token that is chosen otherwise changes a whole answer. So noise counts this many times.
-ANSWER_NOISE = 6
-
 
 class Tokens(NamedTuple):
     """Each as `[sample, position]`, and in pairs for the float model and the other."""

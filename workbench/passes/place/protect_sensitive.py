@@ -113,8 +113,6 @@ def _round(plan: Draft, statistics: Statistics, advice: Advice, reasons: dict[No
     if not layers or not advice.statistics:
         return
     usual, own = (Adaptive(each.of_feeds(advice.feeds)) for each in (advice.statistics, statistics))
-    usual.measure(filter(usual.has, layers))
-    own.measure(layer for layer in layers if not usual.has(layer))
     for layer in layers:
         plan.adjust(layer.node, rounding=usual if usual.has(layer) else own)
         plan.note(layer.node, "rounded", reasons[layer.node])
