@@ -11,6 +11,13 @@ from tests.widgets.networks import MARKUP
 NETRON_FAILS = """({ contentWindow: source }) =>
     dispatchEvent(new MessageEvent("message", { source, data: { error: "Unreadable" } }))"""
 
+#: Keeps any new recipe from running, as a long calibration would.
+HOLD_RECIPES = """
+from workbench.widgets import history, worker
+released = threading.Event()
+history.RecipeController.of(bench).start(lambda: released.wait(180) and None, worker.Urgency.PLAN)
+"""
+
 
 def test_each_tab_works_and_shows_names_as_text(notebook):
     notebook.open(notebook.bench("with_markup(residual())"))
@@ -94,9 +101,20 @@ def test_the_budget_leads_to_its_node_and_is_dimmed_when_out_of_date(notebook):
     expect(notebook.page.locator("img[src=x]")).to_have_count(0)
 
 
-def test_settings_are_pinned_restored_ablated_and_tuned(notebook):
-    notebook.open(notebook.bench("residual()"))
-    view = notebook.show(0)
+def test_a_search_is_stopped_and_settings_are_pinned_restored_ablated_and_tuned(notebook):
+    stalling = notebook.cell("bench, stall = stalling_bench()", "TradeOff(bench)")
+    notebook.open(stalling, notebook.bench("residual()"))
+    panel = notebook.show(0)
+    expect(panel.locator(".wb-trial")).to_have_count(1)
+    notebook.value("wb.widgets.worker.WORKER.join() or stall.set()")
+    panel.get_by_role("button", name="Start").click()
+    expect(panel.locator(".wb-status")).to_contain_text("Stalling")
+    panel.get_by_role("button", name="Stop and keep the best").click()
+    expect(panel.locator(".wb-status")).to_contain_text("the setting stays")
+    assert notebook.value("bench.recipe == wb.Recipe()")
+    expect(panel.get_by_role("button", name="Start")).to_be_visible()
+
+    view = notebook.show(1)
     tab, pin = open_tab(view, "Trade-off"), view.get_by_label("Pin this setting")
     expect(tab.locator(".wb-trial")).to_have_count(1)
     pin.click()
@@ -143,21 +161,15 @@ def test_each_kind_of_control_edits_its_option(notebook):
     view.get_by_label("Bits", exact=True).select_option("16")
     expect(change).to_contain_text("activation_ranges wide = ")
 
+    notebook.value(f"exec({HOLD_RECIPES!r}, globals())")
+    switch(view, "fold_batchnorm")
+    norm = view.locator("[data-preview] [data-side=after] [data-node=norm]")
+    expect(norm).to_have_attribute("data-change", "added")
+    notebook.value("released.set()")
+    expect(view.locator(".wb-captions")).to_contain_text("Without fold_batchnorm")
+
     view.get_by_role("tab", name="Graph").press("ArrowRight")
     expect(view.get_by_role("tab", name="Scales", selected=True)).to_be_focused()
-
-
-def test_a_search_is_watched_and_stopped(notebook):
-    notebook.open(notebook.cell("bench, stall = stalling_bench()", "TradeOff(bench)"))
-    panel = notebook.show(0)
-    expect(panel.locator(".wb-trial")).to_have_count(1)
-    notebook.value("wb.widgets.worker.WORKER.join() or stall.set()")
-    panel.get_by_role("button", name="Start").click()
-    expect(panel.locator(".wb-status")).to_contain_text("Stalling")
-    panel.get_by_role("button", name="Stop and keep the best").click()
-    expect(panel.locator(".wb-status")).to_contain_text("the setting stays")
-    assert notebook.value("bench.recipe == wb.Recipe()")
-    expect(panel.get_by_role("button", name="Start")).to_be_visible()
 
 
 def test_of_2500_nodes_only_those_in_sight_are_drawn_and_keys_reach_any(notebook):
@@ -198,9 +210,15 @@ def test_subgraphs_open_and_close_and_only_changes_can_be_shown(notebook):
     expect(inner).to_have_count(1)
 
 
-def test_a_format_is_chosen_in_the_inspector_and_drawn_in_scales(notebook):
-    notebook.open(notebook.bench("dense()"))
+def test_formats_are_drawn_without_data_and_chosen_in_the_inspector(notebook):
+    notebook.open(notebook.cell("wb.Workbench(dense())"), notebook.bench("dense()"))
     view = notebook.show(0)
+    expect(view.locator("[data-role=verdict]")).to_contain_text("unknown")
+    expect(view.locator("[data-figure=coverage]")).to_contain_text("2 of 2")
+    expect(view.locator("[data-side=after] [data-node=up]")).to_contain_text("w8a8-token")
+    expect(open_tab(view, "Scales")).to_contain_text("a step for each token at run time")
+
+    view = notebook.show(1)
     view.get_by_label("Find a node").fill("up")
     view.get_by_label("Find a node").press("Enter")
     view.get_by_label("Format", exact=True).select_option("w4")
@@ -213,12 +231,3 @@ def test_a_format_is_chosen_in_the_inspector_and_drawn_in_scales(notebook):
     scales.locator("[data-chart=tokens] .wb-target").click()
     expect(scales.locator("[data-chart='token steps'] path.wb-area")).to_be_visible()
     expect(view.locator(".wb-inspector")).to_contain_text("steps seen")
-
-
-def test_a_model_with_no_data_has_a_view_and_an_unknown_verdict(notebook):
-    notebook.open(notebook.cell("wb.Workbench(dense())"))
-    view = notebook.show(0)
-    expect(view.locator("[data-role=verdict]")).to_contain_text("unknown")
-    expect(view.locator("[data-figure=coverage]")).to_contain_text("2 of 2")
-    expect(view.locator("[data-side=after] [data-node=up]")).to_contain_text("w8a8-token")
-    expect(open_tab(view, "Scales")).to_contain_text("a step for each token at run time")

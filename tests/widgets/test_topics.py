@@ -48,11 +48,17 @@ def test_a_pass_that_is_off_is_shown_as_the_model_with_it_and_without(page):
 def test_a_prepare_pass_is_drawn_undone_before_the_recipe_without_it_has_run(page):
     assert page.ask("preview", step="fold_batchnorm") is None
     page.messages.clear()
-    asked = threading.Event()
-    page.widget._controller.start(lambda: asked.wait(60) and None, Urgency.PREVIEW)
+    answered = threading.Event()
+
+    def send(message, buffers):
+        page.keep(message, buffers)
+        if message["type"] == "answer":
+            answered.set()
+
+    page.widget.send = send
+    page.widget._controller.start(lambda: answered.wait(60) and None, Urgency.PLAN)
     page.do("switch", name="fold_batchnorm", on=False)
     page.tell(type="watch", keys=['["preview", {"step": "fold_batchnorm"}]', '["tallies", {}]'])
-    asked.set()
     early, _ = page.received("answer")
     assert marked(early["data"]) == {"stem": "changed", "norm": "added"}
     assert not badges(early["data"], "after")

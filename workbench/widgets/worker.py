@@ -26,7 +26,7 @@ _PATIENCE = 0.15
 
 
 class Urgency(IntEnum):
-    #: Needs only what is known already, and so does not wait for the recipe to run.
+    #: Needs only what is known already, and gets a thread of its own: it waits for nothing.
     PREVIEW = -1
     PLAN = 0
     DRAW = 1
@@ -78,13 +78,18 @@ class Worker:
         self._heard = 0.0
         self._relief: threading.Thread | None = None
         self._relieved = False
+        self._previews: list[threading.Thread] = []
         self._closed = False
         self.held = False
 
     def submit(self, job: Job) -> Job:
         with self._lock:
-            self._waiting.append(job)
-            self._wake()
+            if job.urgency is Urgency.PREVIEW and not self._closed:
+                alive = filter(threading.Thread.is_alive, self._previews)
+                self._previews = [*alive, _started(partial(self._advance, job))]
+            else:
+                self._waiting.append(job)
+                self._wake()
         return job
 
     def cancel(self, job: Job) -> None:
@@ -110,6 +115,8 @@ class Worker:
 
     def join(self) -> None:
         """Wait until all the work that is not held back is done and the thread has gone."""
+        for preview in self._previews:
+            preview.join()
         while thread := self._thread or self._relief:
             thread.join()
 
@@ -159,7 +166,7 @@ class Worker:
         return (
             bool(self._running)
             and time.monotonic() - self._heard > _PATIENCE
-            and all(j.urgency.gives_way or (j.urgency.times and j.cancelled) for j in self._running)
+            and all(job.urgency.gives_way or job.cancelled for job in self._running)
         )
 
     def _take(self, ahead_of: Job | None = None) -> Job | None:

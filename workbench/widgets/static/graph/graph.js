@@ -57,17 +57,12 @@ export function graphTab({ kernel, topic: follow, ui, colourings = Object.keys(C
   const selected = ui.node;
   const worker = new LayoutWorker(workerSource);
   onCleanup(() => worker.close());
-  const { scene, trouble, arranging, folds, isOpen, setOpen } = scenery(
-    topic.data,
-    camera,
-    worker,
-    {
-      selected,
-      changedOnly,
-      shapes,
-      pairsAsNodes,
-    },
-  );
+  const { scene, trouble, arranging, folds, isOpen, setOpen } = scenery(diff, camera, worker, {
+    selected,
+    changedOnly,
+    shapes,
+    pairsAsNodes,
+  });
   const { paint, source } = colours(follow, colouring);
   /** @type {Computed<Side[]>} */
   const sides = computed(() => (arrangement.value === "split" ? ["before", "after"] : ["both"]));

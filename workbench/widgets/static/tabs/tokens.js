@@ -54,7 +54,7 @@ function writing({ topic }) {
   const prompt = h("textarea.grow", {
     rows: 1,
     required: true,
-    placeholder: "A prompt for both models to continue, or token ids as [1, 2, 3]",
+    placeholder: "A prompt, or token ids as [1, 2, 3]",
     "aria-label": "Prompt",
     onkeydown: (event) => {
       if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
@@ -111,7 +111,7 @@ function samples({ topic }, { feeds }) {
     answer(
       topic("tokens", () => ({ feed })),
       "Running both models…",
-      (marked) => passage(`Feed ${feed}`, [h("span.faint", "…"), tokensOf(marked)], marked.summary),
+      (marked) => passage(`Feed ${feed}`, tokensOf(marked), marked.summary),
     );
   return [
     h(
