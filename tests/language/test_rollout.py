@@ -131,6 +131,7 @@ def test_generate_gives_both_greedy_continuations(options):
 
 def test_generation_ends_where_the_models_settings_say(tmp_path):
     folder = decoders.exported(tmp_path, tied=False)
+    assert wb.quantize(folder).name == folder.name
     first, second, *_ = wb.quantize(folder).generate("w1 w2", 4).ids[0]
     (folder / "generation_config.json").write_text(f'{{"eos_token_id": [0, {second}]}}')
     assert wb.quantize(folder).generate("w1 w2", 4).ids[0] == [first, second]

@@ -36,6 +36,8 @@ class Adaptive(Rounding):
 
     statistics: Statistics
     damping: float = DAMPING
+    #: Whether float layers are measured too, so that giving one a format later reads no data.
+    every_layer: bool = False
 
     def has(self, layer: Layer) -> bool:
         graph = self.statistics.graph
@@ -47,7 +49,7 @@ class Adaptive(Rounding):
         edge = layer.sharers[0].weight_edge if layer.sharers else layer.weight_edge
         format = numbers.plan.quantizers[layer.weight_edge][-1].format
         plain = layer.weight.ndim == 2 and format.axis == layer.input_axis
-        if format.bits > _FEW_BITS or not plain or not self.suits(numbers.plan, layer):
+        if format.bits > _FEW_BITS or not plain or not self._suits(numbers.plan, layer):
             return steps()
 
         def search() -> Array:
@@ -66,7 +68,7 @@ class Adaptive(Rounding):
         return self.statistics.memo(("steps", edge, numbers.identity(edge), format), search)
 
     def codes(self, numbers: Numbers, layer: Layer) -> Array | None:
-        if not self.suits(numbers.plan, layer):
+        if not self._suits(numbers.plan, layer):
             return None
         first = layer.sharers[0]
         edge, inputs = first.weight_edge, _largest_inputs(numbers.plan, layer.sharers)
@@ -74,9 +76,13 @@ class Adaptive(Rounding):
         return self.statistics.memo(key, partial(self._round, numbers, first, inputs))
 
     def measure(self, layers: Iterable[Layer]) -> None:
+        if self.every_layer:
+            graph = self.statistics.graph
+            every = filter(None, (Layer.of(graph, node) for node in graph.nodes))
+            layers = (layer for layer in every if not unmeasurable(layer))
         self.statistics.moments.require(each for layer in layers for each in self._sharers(layer))
 
-    def suits(self, plan: PlanView, layer: Layer) -> bool:
+    def _suits(self, plan: PlanView, layer: Layer) -> bool:
         return not unsuited(plan, layer) and bool(self._measured(layer))
 
     def _sharers(self, layer: Layer) -> Sequence[Layer]:

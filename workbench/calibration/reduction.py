@@ -15,6 +15,8 @@ from workbench.graph.graph import Array
 _MERGE_EVERY = 32
 #: Values are counted this many at a time, to stay in the cache.
 _PIECE = 2**18
+#: Fewer than this are quicker to sort than to count in every bin.
+_FEW = 2**14
 
 
 class Part(NamedTuple):
@@ -88,6 +90,9 @@ def reduce_values(
 def _count_top_bits(array: Array) -> tuple[Array, Array]:
     halves = np.ascontiguousarray(array).reshape(-1).view(np.uint16)
     top = halves[int(sys.byteorder == "little") :: 2]
+    if len(top) < _FEW:
+        bins, counts = np.unique(top, return_counts=True)
+        return bins.astype(np.intp), counts
     counts = np.bincount(top[:_PIECE], minlength=2**16)
     for start in range(_PIECE, len(top), _PIECE):
         counts += np.bincount(top[start : start + _PIECE], minlength=2**16)

@@ -40,7 +40,7 @@ def copy_course(folder: Path) -> Path:
 def notebook_for(folder: Path, model: Path, arguments: dict[str, Any]) -> Path:
     """Return a notebook, beside the course, on a model and its data. An earlier one is kept."""
     file = load(model)
-    arguments = {"model": str(file.path), **arguments}
+    arguments = {"model": str(file.folder or file.path), **arguments}
     copy_course(folder)
     path = folder / f"{file.name}-{hashlib.sha256(repr(arguments).encode()).hexdigest()[:6]}.ipynb"
     if not path.exists():

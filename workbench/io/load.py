@@ -61,12 +61,14 @@ class ModelFile:
     _weights: Mapping[str, Array] = field(repr=False)
     #: For an encoder with its decoder, whose `path` is their folder.
     pair: Pair | None = None
+    #: The folder that it was given as, if it is Optimum's.
+    folder: Path | None = None
 
     @property
     def name(self) -> str:
-        if self.path:
-            return self.path.name if self.pair else self.path.stem
-        return self.graph.header.graph.name or "model"
+        if self.folder:
+            return self.folder.resolve().name
+        return self.path.stem if self.path else self.graph.header.graph.name or "model"
 
     @property
     def suffix(self) -> str:
@@ -109,8 +111,8 @@ def load(model: Model | ModelFile, custom_ops: Libraries = None) -> ModelFile:
     if isinstance(model, ModelFile):
         return model
     path, libraries = _path_of(model), _libraries(custom_ops)
-    is_export = path and path.is_dir() and not paddle.is_paddle(path)
-    paths = models_in(path) if path and is_export else []
+    folder = path if path and path.is_dir() and not paddle.is_paddle(path) else None
+    paths = models_in(folder) if folder else []
     path = paths[0] if len(paths) == 1 else path
     first, *others = map(_Part.of, paths) if paths else [_Part.of(model)]
     if sum(array.nbytes for array in first.skeleton[1].values()) > LARGE_BYTES:
@@ -125,7 +127,9 @@ def load(model: Model | ModelFile, custom_ops: Libraries = None) -> ModelFile:
     defaults = (value for part in (first, *others) for value in part.defaults)
     graph.header.graph.input.extend(v for v in defaults if v.name in graph.constants)
     version = max(part.ir_version for part in (first, *others))
-    return ModelFile(graph, path, (*files, *libraries), file_hash, version, skeleton, weights, pair)
+    return ModelFile(
+        graph, path, (*files, *libraries), file_hash, version, skeleton, weights, pair, folder
+    )
 
 
 class _Part(NamedTuple):

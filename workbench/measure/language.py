@@ -1,6 +1,7 @@
 """What a language model writes, and how far each token moved."""
 
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -61,15 +62,14 @@ class Writing:
         ours, theirs = (each[decoder.tokens][0, start:].tolist() for each in feeds)
         differing = (n for n, (a, b) in enumerate(zip(ours, theirs, strict=False)) if a != b)
         source = next(iter(given.values()))
+        table = self._table(decoder.start(feeds[0], -1), start, ours[-1])
         return Generation(
             self._text(source[0]) if source.dtype.kind in "iu" else "",
             self._text(ours),
             self._text(theirs),
             next(differing, None),
             (ours, theirs),
-            self._table(decoder.start(feeds[0], -1), ours[-1])
-            .tail(len(ours))
-            .reset_index(drop=True),
+            table.tail(len(ours)).reset_index(drop=True),
         )
 
     def sample(self, feed: int) -> pd.DataFrame:
@@ -78,11 +78,14 @@ class Writing:
             raise WorkbenchError(f"Expected a feed from 0 to {len(samples) - 1}, not {feed!r}.")
         return self._table(samples[feed])
 
-    def _table(self, feed: Arrays, last: int | None = None) -> pd.DataFrame:
+    def _table(self, feed: Arrays, prompt: int = 0, last: int | None = None) -> pd.DataFrame:
         """Each token gets the figures of the position before it, where it was to be chosen."""
         decoder = self._decoder
         ids = feed[decoder.tokens][:1]
-        logits = (decoder.answers(run, feed)[decoder.logits][:1] for run in (self._exact, self.run))
+        logits = (
+            decoder.answers(run, feed, prompt)[decoder.logits][:1]
+            for run in (self._exact, self.run)
+        )
         moved = Tokens.of(Output(decoder.logits, "tokens", ""), next(logits), next(logits), None)
         if last is None and decoder.has_encoder:
             last = moved.choices[0][0, -1]
@@ -93,7 +96,7 @@ class Writing:
         return pd.DataFrame(
             {
                 "token": tokens[real],
-                "text": self._pieces(tokens[real]),
+                "text": self._in_turn([*ids[0, real[:1]], *tokens[real]]),
                 "divergence": moved.divergence[0, real].clip(min=0),
                 "float_choice": self._pieces(first),
                 "quantized_choice": self._pieces(second),
@@ -121,6 +124,12 @@ class Writing:
         if self._tokenizer is None:
             return " ".join(map(str, numbers))
         return str(self._tokenizer.decode(numbers, skip_special_tokens=False))
+
+    def _in_turn(self, ids: list[int]) -> list[str]:
+        """Return what each token after the first adds. A character goes to its last token."""
+        ends = range(1, len(ids) + 1)
+        whole = [self._text(ids[:end]).rstrip("\N{REPLACEMENT CHARACTER}") for end in ends]
+        return [after[len(before) :] for before, after in pairwise(whole)]
 
     def _pieces(self, ids: Array) -> list[str]:
         """A tokenizer may drop the space that starts a text, so a token is read after another."""

@@ -109,9 +109,12 @@ class Decoder:
         found, graph = made | dict(given), self.graph
         return {name: np.asarray(found[name], graph.numpy_dtype(name)) for name in graph.inputs}
 
-    def pieces(self, feed: Arrays) -> list[dict[str, Array]]:
-        """Return the calls that read a sequence. Each needs what is `carried` from the last."""
-        cuts = self._cuts(self.length(feed))
+    def pieces(self, feed: Arrays, prompt: int = 0) -> list[dict[str, Array]]:
+        """Return the calls that read a sequence. Each needs what is `carried` from the last.
+
+        After a `prompt` of so many tokens, each is a call of its own.
+        """
+        cuts = self._cuts(self.length(feed), prompt)
         return [self._piece(feed, start, end) for start, end in pairwise(cuts)]
 
     def carried(self, outputs: Arrays, earlier: Arrays) -> Arrays:
@@ -126,11 +129,11 @@ class Decoder:
             **({USE_ENCODER: np.array([False])} if self.has_encoder else {}),
         }
 
-    def answers(self, run: Run, feed: Arrays) -> dict[str, Array]:
+    def answers(self, run: Run, feed: Arrays, prompt: int = 0) -> dict[str, Array]:
         """Return a sequence's outputs, but for the cache, as if they came from one call."""
         hidden, pieces, lengths = self.hidden, [], []
         carried: Arrays = {}
-        for piece in self.pieces(feed):
+        for piece in self.pieces(feed, prompt):
             outputs = run({**piece, **carried})
             carried = self.carried(outputs, carried)
             pieces.append({name: x for name, x in outputs.items() if name not in hidden})
@@ -172,12 +175,14 @@ class Decoder:
     def _past(self) -> list[str]:
         return [name for name in self.cache.values() if name != SOURCE]
 
-    def _cuts(self, length: int) -> list[int]:
+    def _cuts(self, length: int, prompt: int) -> list[int]:
         """A merged decoder's branch for a cache may have been traced for one token alone."""
         if not self._past:
             return [0, length]
-        if USE_CACHE in self.graph.inputs:
-            return [0, *range(1 if self.has_encoder else max(length - _STEPS, 1), length + 1)]
+        if not prompt and USE_CACHE in self.graph.inputs:
+            prompt = 1 if self.has_encoder else max(length - _STEPS, 1)
+        if prompt:
+            return [0, *range(prompt, length + 1)]
         return sorted({0, length // 2, length - 1, length})
 
     def _piece(self, feed: Arrays, start: int, end: int) -> dict[str, Array]:

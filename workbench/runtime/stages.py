@@ -18,6 +18,8 @@ from workbench.runtime.session import Provider, Session
 
 #: A stage ends once its outputs add up to this many bytes.
 _STAGE_BYTES = 2**23
+#: Each call gives an empty tensor for every other output. Stages grow, to keep those to so many.
+_MOST_IDLE = 20_000
 #: What may be handed from one stage to another. NumPy has no sequences, and not every number type.
 _PORTABLE = {TensorProto.FLOAT, TensorProto.INT64, TensorProto.INT32, TensorProto.BOOL}
 
@@ -100,9 +102,10 @@ def cut(graph: Graph, sizes: Mapping[str, int]) -> list[Graph]:
     stages: list[Graph] = []
     main = [node for node in graph.nodes if not node.scope]
     needed, end, size = set(graph.outputs), len(main), 0
+    enough = max(_STAGE_BYTES, sum(sizes.values()) * len(sizes) / _MOST_IDLE)
     for start in reversed(range(len(main))):
         size += sum(sizes.get(tensor, 0) for tensor in main[start].outputs)
-        if size >= _STAGE_BYTES or not start:
+        if size >= enough or not start:
             stage, size = stage_of(graph, main[start:end], needed), 0
             if all(t in graph.inputs or graph.dtype(t) in _PORTABLE for t in stage.inputs):
                 stages.append(stage)

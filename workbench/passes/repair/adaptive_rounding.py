@@ -2,7 +2,6 @@ from dataclasses import dataclass
 
 from workbench.algorithms.rounding import DAMPING, Adaptive, unmeasurable, unsuited
 from workbench.calibration.statistics import Statistics
-from workbench.graph.layer import Layer
 from workbench.passes.base import Pass
 from workbench.passes.options import option
 from workbench.plan.draft import Draft
@@ -25,18 +24,13 @@ class AdaptiveRounding(Pass):
     )
 
     def apply(self, plan: Draft, statistics: Statistics) -> None:
-        rounding, layers = Adaptive(statistics, self.damping), list[Layer]()
+        rounding = Adaptive(statistics, self.damping, every_layer=True)
         for layer in plan.layers():
+            inputs = (each.node.inputs[0] for each in layer.sharers)
             if reason := unmeasurable(layer) or unsuited(plan, layer):
                 plan.decline(layer.node, reason)
+            elif not any(map(statistics.get, inputs)):
+                plan.decline(layer.node, "calibration saw no values of its input")
             else:
-                layers.append(layer)
-        # Float layers are measured too, so that giving one a format later reads no data.
-        every = filter(None, (Layer.of(plan.graph, node) for node in plan.graph.nodes))
-        rounding.measure(layer for layer in every if layers and not unmeasurable(layer))
-        for layer in layers:
-            if rounding.suits(plan, layer):
                 plan.adjust(layer.node, rounding=rounding)
                 plan.note(layer.node, "rounded", "later weights make up for each one's error")
-            else:
-                plan.decline(layer.node, "calibration saw no values of its input")
