@@ -1,6 +1,5 @@
 """The second moments of what each layer's weight multiplies, for adaptive rounding."""
 
-import threading
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 
 import numpy as np
@@ -38,24 +37,23 @@ class Moments:
     ) -> None:
         """With `tokens`, no row counts for more than a usual one, as a first token's would."""
         self._graph, self._feeds, self._providers, self._tokens = graph, feeds, providers, tokens
-        self._shelf, self._lock = Shelf(), threading.RLock()
+        self._shelf = Shelf()
         #: The diagonals, or None for what never ran.
         self._powers: dict[Hashable, Array | None] = {}
 
     def require(self, layers: Iterable[Layer]) -> None:
-        with self._lock:
-            missing = {key_of(each): each for each in layers if key_of(each) not in self._powers}
-            room, groups = max(self._graph.nbytes * _SHARE, _LEAST_BYTES), list[list[Layer]]()
-            for layer in missing.values():
-                if not groups or sum(map(_nbytes, [*groups[-1], layer])) > room:
-                    groups.append([])
-                groups[-1].append(layer)
-            graph = self._graph
-            feeds: Sequence[Feed] | Spool = self._feeds
-            for done, group in enumerate(groups, 1):
-                later = [layer.node.inputs[0] for each in groups[done:] for layer in each]
-                rest = resumed(graph, later) if later else None
-                graph, feeds = rest or graph, self._gather(group, graph, feeds, rest)
+        missing = {key_of(each): each for each in layers if key_of(each) not in self._powers}
+        room, groups = max(self._graph.nbytes * _SHARE, _LEAST_BYTES), list[list[Layer]]()
+        for layer in missing.values():
+            if not groups or sum(map(_nbytes, [*groups[-1], layer])) > room:
+                groups.append([])
+            groups[-1].append(layer)
+        graph = self._graph
+        feeds: Sequence[Feed] | Spool = self._feeds
+        for done, group in enumerate(groups, 1):
+            later = [layer.node.inputs[0] for each in groups[done:] for layer in each]
+            rest = resumed(graph, later) if later else None
+            graph, feeds = rest or graph, self._gather(group, graph, feeds, rest)
 
     def power(self, layer: Layer) -> Array | None:
         """Return the diagonal of a layer's moments, unless no feed reached it."""
@@ -92,10 +90,10 @@ class Moments:
                     total.add(found)
                 list(side_by_side(_Total.flush, [total for total in totals if total.full]))
             for layer, moments in zip(layers, side_by_side(_Total.mean, totals), strict=True):
-                self._powers[key_of(layer)] = None
+                power = None if moments is None else np.einsum("gii->gi", moments).copy()
                 if moments is not None:
                     self._shelf[key_of(layer)] = {"moments": moments}
-                    self._powers[key_of(layer)] = np.einsum("gii->gi", moments).copy()
+                self._powers[key_of(layer)] = power
         return onward
 
     def _rows(

@@ -91,8 +91,8 @@ def _count_top_bits(array: Array) -> tuple[Array, Array]:
     halves = np.ascontiguousarray(array).reshape(-1).view(np.uint16)
     top = halves[int(sys.byteorder == "little") :: 2]
     if len(top) < _FEW:
-        bins, counts = np.unique(top, return_counts=True)
-        return bins.astype(np.intp), counts
+        found, times = np.unique(top, return_counts=True)
+        return found.astype(np.intp), times
     counts = np.bincount(top[:_PIECE], minlength=2**16)
     for start in range(_PIECE, len(top), _PIECE):
         counts += np.bincount(top[start : start + _PIECE], minlength=2**16)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from copy import deepcopy
 from dataclasses import replace
 
 import onnx
@@ -18,6 +19,25 @@ def with_inferred_types(graph: Graph) -> Graph:
     """Return the graph with the types and shapes that ONNX can infer added."""
     inferred = onnx.shape_inference.infer_shapes(_weightless(graph))
     return replace(graph, types={**graph.types, **dict(_types(inferred.graph))})
+
+
+def with_proven_shapes(graph: Graph) -> Graph:
+    """Return the graph with just the shapes that follow from its inputs' fixed sizes.
+
+    Sizes that are sure to be equal have one name. A declared name proves nothing, so none is kept.
+    """
+    header, types = deepcopy(graph.header), {t: deepcopy(kind) for t, kind in graph.types.items()}
+    for part in ("input", "output"):
+        header.graph.ClearField(part)
+    for tensor, kind in types.items():
+        if tensor not in graph.inputs and kind.HasField("tensor_type"):
+            kind.tensor_type.ClearField("shape")
+        for axis, size in enumerate(kind.tensor_type.shape.dim):
+            if not size.HasField("dim_value"):
+                size.dim_param = f"{tensor}/{axis}"
+    bare = replace(graph, header=header, types=types)
+    inferred = onnx.shape_inference.infer_shapes(_weightless(bare), data_prop=True)
+    return replace(graph, types=dict(_types(inferred.graph)))
 
 
 def with_runtime_types(graph: Graph) -> Graph:

@@ -19,6 +19,7 @@ from workbench.passes.prepare.fold_constants import FoldConstants
 from workbench.passes.prepare.fuse_activations import FuseActivations
 from workbench.passes.prepare.import_qdq import ImportQdq
 from workbench.passes.prepare.remove_identity import RemoveIdentity
+from workbench.passes.prepare.share_shapes import ShareShapes
 from workbench.passes.prepare.subpixel_conv import SubpixelConv
 from workbench.passes.prepare.tie_tables import TieTables
 from workbench.passes.repair.adaptive_rounding import AdaptiveRounding
@@ -35,6 +36,7 @@ BUILT_IN: tuple[type[BasePass], ...] = (
     ImportQdq,
     FoldConstants,
     RemoveIdentity,
+    ShareShapes,
     EinsumMatmul,
     FoldBatchnorm,
     FuseActivations,

@@ -172,10 +172,14 @@ class Numbers:
             if pair.kind == "weight" and not self.plan.lender(edge)
             if graph.constants[edge.tensor].size > _LARGE
         }
-        if weights:
-            _ = self._groups, self._roundings  # which read the data, and so are for this thread
-            done = side_by_side(self.codes, weights.values(), check)
-            deque(track(done, "Rounding weights", len(weights)), 0)
+        if not weights:
+            return
+        for edge, (*_, pair) in self.plan.quantizers.items():  # only this thread may read the data
+            if pair.kind == "activation":
+                self.grid(edge)
+            self._rounding(edge)
+        done = side_by_side(self.codes, weights.values(), check)
+        deque(track(done, "Rounding weights", len(weights)), 0)
 
     def _layer(self, edge: Edge) -> Layer | None:
         layer = Layer.of(self.plan.graph, self.plan.graph.by_name.get(edge.reader))
