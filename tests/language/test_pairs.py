@@ -72,6 +72,13 @@ def test_the_encoders_errors_count_in_the_answers(folder):
     assert budget.share[budget.node.str.startswith("encoder/")].sum() > 0.01
 
 
+def test_changed_answers_get_a_finding_though_the_divergence_is_small(folder):
+    bench = wb.Workbench(folder, wb.texts(decoders.sentences(24, 6), folder))
+    result = bench.run(wb.Recipe().enable("formats", default="w4"))
+    assert (result.accuracy.divergence < 0.016, result.accuracy.unchanged < 0.8) == (True, True)
+    assert "largest_errors" in list(result.diagnose().cause)
+
+
 def test_whole_answers_are_protected_more_than_their_divergence_asks(folder):
     bench = wb.Workbench(folder, wb.texts(SENTENCES, folder))
     plain, protected = bench.run(PLAIN), bench.run()

@@ -17,6 +17,7 @@ from workbench.measure.baseline import reference
 from workbench.measure.evaluator import Evaluator, Record
 from workbench.measure.latency import Timings
 from workbench.measure.outputs.figures import SQNR_LIMITS
+from workbench.measure.verdict import changes_answers
 from workbench.memo import cached_property
 from workbench.passes.place.protect_sensitive import ProtectSensitive
 from workbench.plan.numbers import Numbers
@@ -78,7 +79,8 @@ class Experiment:
     def meets_the_aim(self) -> bool:
         """Whether it is good, and not measurably under the aim of `protect_sensitive`."""
         sqnr, (_, high) = self.baseline.worst_sqnr, self.baseline.sqnr_interval
-        return sqnr >= SQNR_LIMITS[0] and max(sqnr, high) >= ProtectSensitive().min_sqnr
+        good = sqnr >= SQNR_LIMITS[0] and not changes_answers(self.baseline)
+        return good and max(sqnr, high) >= ProtectSensitive().min_sqnr
 
     @property
     def sound(self) -> bool:

@@ -70,6 +70,11 @@ def harms(accuracy: Accuracy) -> Iterator[Flaw]:
         yield from _of_output(each)
 
 
+def changes_answers(accuracy: Accuracy) -> bool:
+    """Tell whether too many whole answers, such as translations, are not the float model's."""
+    return any(any(_of_answers(each.unchanged)) for each in accuracy.by_output if each.unchanged)
+
+
 def _unknowns(accuracy: Accuracy) -> Iterator[Flaw]:
     if accuracy.samples < LEAST_SAMPLES:
         yield Flaw(

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import onnxruntime as ort
 
-from workbench.errors import WorkbenchError, unknown
+from workbench.errors import WorkbenchError, listed, unknown
 from workbench.files import temporary_space
 from workbench.graph.graph import Array, Graph
 from workbench.io.options import session_options
@@ -83,7 +83,7 @@ class Session:
         try:
             return dict(zip(only or self._outputs, self.runtime.run(only, feed), strict=True))
         except Exception as error:
-            shapes = ", ".join(f"{name} {list(array.shape)}" for name, array in feed.items())
+            shapes = listed((f"{name} {list(array.shape)}" for name, array in feed.items()), 6)
             raise WorkbenchError(f"The model fails on the feed ({shapes}): {error}") from error
 
 

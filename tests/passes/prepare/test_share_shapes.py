@@ -52,7 +52,7 @@ REPEATED = (
 def test_fixed_sizes_become_constants_and_equal_ones_are_shared():
     result = wb.quantize(proto := decoder(REPEATED), None, FLOAT)
     counts = [ops(result.model).count(op) for op in ("Shape", "Unsqueeze", "Equal", "Where")]
-    assert counts == [1, 2, 0, 0]
+    assert counts == [1, 0, 0, 0]
     assert same_on_every_shape(proto, result)
 
 
@@ -68,7 +68,8 @@ def test_no_declared_name_or_output_size_is_trusted(present):
 def test_a_size_is_not_taken_to_differ_from_a_number():
     body = shape_of("a", ("x", 0), ("x", 1), ("x", 2))
     body += "one = Equal (a, i1)  b = Where (one, i2, a)  y = ConstantOfShape (b)"
-    assert same_on_every_shape(proto := decoder(body), wb.quantize(proto, None, FLOAT))
+    proto = decoder(body)
+    assert same_on_every_shape(proto, wb.quantize(proto, None, FLOAT))
 
 
 def test_other_models_are_left_alone():
