@@ -81,10 +81,11 @@ class Project:
         return Snapshot(plan, target, self.pipeline, self._recent)
 
     def protector(self, recipe: Recipe) -> Protector:
-        """Return what chooses for `protect_sensitive`: one for each target, and one for `w4`."""
+        """Return what chooses for `protect_sensitive`: one for each target and default format."""
         usual = Recipe(recipe.target).disable("protect_sensitive")
-        if recipe.is_enabled("formats") and recipe["formats"].default == "w4":
-            usual = usual.enable("formats", default="w4", block=recipe["formats"].block)
+        formats = recipe["formats"]
+        if recipe.is_enabled("formats") and formats.default in ("w4", "w8"):
+            usual = usual.enable("formats", default=formats.default, block=formats.block)
         if self.pipeline.graph.quantized:
             usual = usual.enable("import_qdq", keep=recipe["import_qdq"].keep)
         protector = Protector(self.pipeline, self.baseline.conditions, usual)

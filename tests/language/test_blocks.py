@@ -1,7 +1,10 @@
 """A decoder's weights in blocks of 8 and 4 bits."""
 
+import copy
+
 import numpy as np
 import pytest
+from onnx.numpy_helper import from_array
 from threadpoolctl import threadpool_limits
 
 import workbench as wb
@@ -72,6 +75,24 @@ def test_the_layers_that_need_8_bits_get_them_unless_they_are_named():
     assert bench.run(inner).accuracy.divergence < 0.8 * named.accuracy.divergence
     strict = bench.run(W4.enable("protect_sensitive", min_sqnr=36))
     assert strict.accuracy.divergence < 0.05 * 10 ** (-1.4)
+
+
+def test_w8_is_rounded_adaptively_only_if_it_needs_to_be():
+    """Every row has a large part in common, which the exact weight cancels."""
+    random = np.random.default_rng(0)
+    common = random.choice([-1.0, 1.0], 64)
+    weight = random.standard_normal((64, 96)) / 4
+    weight -= np.outer(common, common @ weight) / 64
+    proto, results = decoders.decoder(tied=False, head=weight), []
+    for size in (0, 20):
+        shifted = copy.deepcopy(proto)
+        next(node for node in shifted.graph.node if node.name == "final").input.append("common")
+        shifted.graph.initializer.append(from_array(np.float32(size * common), "common"))
+        bench = wb.Workbench(shifted, IDS, OTHERS)
+        results += [bench.run(W8), bench.run(W8.disable("protect_sensitive"))]
+    assert results[0].fingerprint == results[1].fingerprint
+    assert results[2].accuracy.divergence < 0.7 * results[3].accuracy.divergence
+    assert set(results[2].formats.format) == {"w8"}
 
 
 def test_the_error_budget_is_of_the_divergence():

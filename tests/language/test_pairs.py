@@ -74,7 +74,7 @@ def test_the_encoders_errors_count_in_the_answers(folder):
 
 def test_changed_answers_get_a_finding_though_the_divergence_is_small(folder):
     bench = wb.Workbench(folder, wb.texts(decoders.sentences(24, 6), folder))
-    result = bench.run(wb.Recipe().enable("formats", default="w4"))
+    result = bench.run(PLAIN)
     assert (result.accuracy.divergence < 0.016, result.accuracy.unchanged < 0.8) == (True, True)
     assert "largest_errors" in list(result.diagnose().cause)
 

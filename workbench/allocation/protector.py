@@ -32,6 +32,8 @@ _DEAR, _TRIFLING_NS = 1.1, 1e5
 #: One token that is chosen otherwise changes a whole answer. So those get this many dB more, as far
 #: as it costs no more than this.
 _ANSWER_ROOM, _DEAR_ANSWER = 16.0, 1.3
+#: A language model in `w8` is rounded adaptively unless it has this many dB more than the aim.
+_W8_ROOM = 6.0
 #: The dB of room for probabilities, and what it may cost. Integers gain little up to the last.
 _ROOMS, _MOST_FOR_ROOM, _LITTLE_GAIN = (3.0, 6.0), 1.1, 4 / 3
 #: Adaptive rounding takes time now, so weights must hold this share of the noise, and it must save
@@ -63,6 +65,8 @@ class Protector:
             feeds=check.many_feeds if plenty else check.other_feeds, statistics=statistics
         )
         aim += _ANSWER_ROOM if self._answers and enough < aim else 0
+        if self.recipe["formats"].default == "w8":
+            aim += _W8_ROOM if enough < aim else 0
         advice = self._measured(check, bare, aim, enough)
         return advice._replace(feeds=bare.feeds, statistics=statistics)
 
@@ -75,6 +79,9 @@ class Protector:
         found = f"{measured.samples} calibration samples come out at {_written(measured)}"
         if level(measured) >= aim:
             return Advice(f"{found}, which meets the aim of {aim:g}")
+        if self.recipe["formats"].default == "w8":
+            rounded = dict.fromkeys(plan.forms, "adaptive rounding costs no speed")
+            return Advice(f"{found}, under the aim of {aim:g}", rounded=rounded)
         try:
             choose = self._by_size if self._narrow else self._by_budget
             advice = choose(check, bare, measured, aim, enough)

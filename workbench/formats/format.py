@@ -109,8 +109,17 @@ class Format(ABC):
         """Return the largest magnitude among the values that share each step."""
         if self.block is None or self.axis is None:
             return abs_max(values, self.axis)
+        if (blocks := self.in_blocks(values)) is not None:
+            return np.asarray(np.maximum(blocks.max(self.axis + 1), -blocks.min(self.axis + 1)))
         starts = np.arange(0, values.shape[self.axis], self.block)
         return np.maximum.reduceat(np.abs(values), starts, self.axis)
+
+    def in_blocks(self, values: Array) -> Array | None:
+        """Split the axis in two, for the blocks and for their values, if it has only whole ones."""
+        if self.block is None or self.axis is None or values.shape[self.axis] % self.block:
+            return None
+        before, after = values.shape[: self.axis], values.shape[self.axis + 1 :]
+        return values.reshape(*before, -1, self.block, *after)
 
     def spread(self, per_step: Array, shape: tuple[int, ...]) -> Array:
         """Shape a value for each step so that it broadcasts over a tensor."""

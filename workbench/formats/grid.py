@@ -79,7 +79,7 @@ class Grid:
 
     def quantize(self, values: Array) -> Array:
         """Return the nearest codes, as QuantizeLinear does."""
-        codes = self.format.nearest(np.asarray(values / self.steps_over(values)))
+        codes = self.format.nearest(self._by_steps(np.divide, values))
         if self.zero_point.any():
             codes += self.format.spread(self.zero_point, values.shape)
         return np.clip(codes, *self.format.limits, out=codes).astype(self.dtype)
@@ -88,8 +88,16 @@ class Grid:
         values = codes.astype(np.float32)
         if self.zero_point.any():
             values -= self.format.spread(self.zero_point, codes.shape)
-        values *= self.steps_over(codes)
-        return values
+        return self._by_steps(np.multiply, values, in_place=True)
+
+    def _by_steps(self, apply: np.ufunc, values: Array, in_place: bool = False) -> Array:
+        """Steps that are repeated for a block would be as large as the weight."""
+        blocks, axis = self.format.in_blocks(values), (self.axis or 0) + 1
+        given = values if blocks is None else blocks
+        steps = self.steps_over(values) if blocks is None else np.expand_dims(self.step, axis)
+        return np.asarray(apply(given, steps, out=given if in_place else None)).reshape(
+            values.shape
+        )
 
     def rounded(self, values: Array, factor: Array) -> Array:
         """Return what a pair makes of values that it gets divided by a factor, multiplied back."""

@@ -110,7 +110,9 @@ class Numbers:
     def in_effect(self, edge: Edge) -> Array:
         """Return the values that a constant's codes stand for, with any rescaling undone."""
         change, values = self._change(edge), self.grid(edge).dequantize(self.codes(edge))
-        return reduce(np.divide if change.op == "Mul" else np.subtract, change.operands(), values)
+        for operand in change.operands():
+            (np.divide if change.op == "Mul" else np.subtract)(values, operand, out=values)
+        return values
 
     def origin(self, edge: Edge) -> Origin:
         """Return how nodes could make that from what the user's file stores."""

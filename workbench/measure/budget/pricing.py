@@ -21,7 +21,7 @@ from workbench.runtime.session import cores, side_by_side
 from workbench.runtime.trace import Trace
 
 PASSES = 16
-#: Feeds are priced side by side while their activations have this many values together.
+#: Feeds are priced side by side while their activations and errors have this many values.
 _HELD_VALUES = 2**27
 #: No error costs more than this many times the signal.
 _RUINOUS = 1e6
@@ -71,7 +71,8 @@ def price(
     first = [Trace(graph, operators, examples[feeds[0]].feed)]
     affordable = values // (first[0].sizes.total() + graph.nbytes // 8 + 1)
     passes = int(np.clip(affordable, least, min(most, PASSES)))
-    workers = min(passes, cores(), max(_HELD_VALUES // (first[0].sizes.total() + 1), 1))
+    held = first[0].sizes.total() + 3 * max(map(np.size, graph.constants.values()), default=0)
+    workers = min(passes, cores(), max(_HELD_VALUES // (held + 1), 1))
     operators.threads = cores() // workers
 
     def one(turn: int) -> tuple[Array, Counter[str]]:

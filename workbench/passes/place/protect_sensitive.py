@@ -12,6 +12,8 @@ from workbench.graph.layer import Layer
 from workbench.passes.base import Pass
 from workbench.passes.options import option, supplied
 from workbench.plan.draft import Draft
+from workbench.plan.form import BLOCKS
+from workbench.runtime.decoder import writes_tokens
 
 
 class Advice(NamedTuple):
@@ -42,7 +44,7 @@ class ProtectSensitive(Pass):
     It leaves a healthy model as it is, and the format of any layer that `formats` names.
 
     Weights in `w4` always get adaptive rounding. Where that is the default format, the few that
-    hold most of the error get 8 bits.
+    hold most of the error get 8 bits. A language model in `w8` gets that rounding if it needs it.
     """
 
     stage = "place"
@@ -73,7 +75,9 @@ class ProtectSensitive(Pass):
             if plan.is_quantized(node) and node.name not in plan.asked
         }
         narrow = [node for node in plan.graph.nodes if plan.format_of(node) == "w4"]
-        if not self.adviser or not (narrow or any(map(plan.format_of, free.values()))):
+        blocks = {name for name, form in plan.forms.items() if form is BLOCKS}
+        blocks = blocks if writes_tokens(plan.graph) else set()
+        if not self.adviser or not (narrow or blocks or any(map(plan.format_of, free.values()))):
             return plan.decline("", "no layer is left for it to choose for")
         advice = self.adviser(self.min_sqnr, self.enough)
         plan.note(
@@ -82,7 +86,9 @@ class ProtectSensitive(Pass):
         if chosen := {free[name]: each for name, each in advice.formats.items() if name in free}:
             _reformat(plan, statistics, chosen)
         reasons = {
-            node: advice.rounded[name] for name, node in free.items() if name in advice.rounded
+            plan.graph.by_name[name]: reason
+            for name, reason in advice.rounded.items()
+            if name in free or name in blocks
         }
         _round(plan, statistics, advice, reasons | dict.fromkeys(narrow, _NARROW))
         return None
