@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 import workbench as wb
 from tests import decoders
 from workbench import cli
+from workbench.io.load import load
 
 SENTENCES = decoders.sentences(10, 6)
 FILES = "encoder_model.onnx", "decoder_model_merged.onnx"
@@ -64,6 +65,14 @@ def test_each_file_keeps_its_interface_and_is_quantized(folder, tmp_path):
         assert (tmp_path / name).stat().st_size < 0.5 * (folder / name).stat().st_size
     assert {file.name for file in tmp_path.iterdir()} == {file.name for file in folder.iterdir()}
     assert result.name == "translator.v1"
+
+
+def test_the_decoder_stores_its_tied_table_once_and_the_size_is_that_of_both_files(tmp_path):
+    result = wb.quantize(decoders.exported(tmp_path / "tied", translating=True, tied=True))
+    result.save(tmp_path)
+    stored = [load(tmp_path / name).graph.constants.values() for name in FILES]
+    assert [sum(a.size == 96 * 64 for a in arrays) for arrays in stored] == [1, 1]
+    assert sum(a.nbytes for arrays in stored for a in arrays) == pytest.approx(result.size, 0.01)
 
 
 def test_the_encoders_errors_count_in_the_answers(folder):

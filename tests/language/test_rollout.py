@@ -76,6 +76,17 @@ def test_a_feed_goes_on_from_its_own_cache():
     assert compared.accuracy.perplexity[0] == pytest.approx(expected, rel=1e-4)
 
 
+def test_a_decoder_with_an_unknown_input_for_each_token_takes_whole_feeds(result):
+    proto = decoders.decoder()
+    proto.graph.input.add(name="segments", type=proto.graph.input[0].type)
+    proto.graph.node[0].input[1] = "sum"
+    proto.graph.node.insert(0, onnx.helper.make_node("Add", ["input_ids", "segments"], ["sum"]))
+    data = [feed | {"segments": 0 * feed["input_ids"]} for feed in result.project.calibration]
+    other = wb.quantize(proto, data)
+    assert other.accuracy.divergence == pytest.approx(result.accuracy.divergence, rel=0.2)
+    assert not other.writes
+
+
 def test_calibration_takes_both_branches_of_a_merged_decoder():
     merged = wb.quantize(decoders.decoder(merged=True), IDS)
     layers = merged.formats[merged.formats.op == "MatMul"]

@@ -143,7 +143,9 @@ class Baseline:
     def decoder(self) -> Decoder | None:
         """The model as one that writes tokens, with a cache or without, if it is one."""
         decoder = self.rollout.decoder or Decoder.of(self.graph)
-        return decoder if decoder and decoder.scores_tokens else None
+        if decoder is None or (decoder.takes_cache and not self.rollout.decoder):
+            return None
+        return decoder if decoder.scores_tokens else None
 
     def affordable(self, feeds: Iterable[int] = ()) -> list[int]:
         """Return as many of these feeds, or of all, as many measurements in a row can afford."""

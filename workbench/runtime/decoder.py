@@ -63,10 +63,18 @@ class Decoder:
 
     @property
     def rolled(self) -> bool:
-        """Whether it has a memory, and takes sequences of any length."""
-        shapes = (self.graph.shape(name) or () for name in (self.tokens, *self.cache.values()))
-        grows = all(not all(isinstance(n, int) for n in shape[1:]) for shape in shapes)
-        return grows and bool(self.hidden)
+        """Whether it has a memory, and a sequence of any length can be cut up for it."""
+        graph = self.graph
+
+        def grows(name: str) -> bool:
+            return not all(isinstance(size, int) for size in (graph.shape(name) or ())[1:])
+
+        own = graph.inputs[graph.inputs.index(USE_ENCODER) :] if self.has_encoder else graph.inputs
+        known = {self.tokens, SOURCE, interface.SOURCE_MASK, *self.fillable}
+        unknown = (t for t in own if t not in known and not interface.PAST.fullmatch(t))
+        plain = self.mask not in own or len(graph.shape(self.mask) or ()) == 2
+        growing = all(map(grows, (self.tokens, *self.cache.values())))
+        return bool(self.hidden) and growing and plain and not any(map(grows, unknown))
 
     @property
     def logits(self) -> str:

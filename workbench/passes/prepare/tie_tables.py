@@ -19,7 +19,8 @@ class TieTables(PreparePass):
 
     def apply(self, plan: Rewrite) -> None:
         graph = plan.graph
-        lookups = (node.inputs[0] for node in plan.nodes("Gather") if not node.attribute("axis"))
+        gathers = reversed(plan.nodes("Gather"))  # a decoder's own, before its encoder's copy
+        lookups = (node.inputs[0] for node in gathers if not node.attribute("axis"))
         tables = {name: graph.constants[name] for name in lookups if name in graph.constants}
         for layer in filter(None, (Layer.of(graph, n) for n in plan.nodes("Gemm", "MatMul"))):
             weight, turned = layer.weight_edge.tensor, layer.channel_axis == 1
