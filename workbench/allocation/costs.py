@@ -26,8 +26,9 @@ _GATED_VALUE = 0.05, 0.6
 _CONVERSION, _REORDERING = 0.3, 0.9
 #: For each value that goes into or out of a layer which finds a step for each token.
 _TOKEN = 0.3
-#: On a prompt, the kernel for blocks takes this many times float's time.
-_BLOCKS = 1.5
+#: On a prompt, the kernel for blocks takes about 1.5 times float's time. It is charged more, so
+#: that quick tokens are not bought with slow prompts, which may be longer than the samples.
+_BLOCKS = 2.2
 #: For one token, a decoder takes the time to call each node, and to read each byte of its weights.
 _CALL, _BYTE = 1200, 0.047
 #: The calls for an input's step for each token, and for its pair. Each has a Mul that smooths it.
