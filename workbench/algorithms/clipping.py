@@ -1,8 +1,11 @@
 """Choosing each block's step. A narrower one clips its largest weight, and serves the others."""
 
+from itertools import product
+
 import numpy as np
 
 from workbench.formats.format import Format
+from workbench.graph.arrays import pieces
 from workbench.graph.graph import Array
 
 #: The steps that are tried, as shares of the one that clips nothing.
@@ -17,10 +20,9 @@ def best_steps(weight: Array, steps: Array, power: Array, format: Format) -> Arr
     `weight` is `[input, output]`, `steps` is `[block, output]`, and `power` is that of each input.
     """
     assert format.block
-    best, width = np.empty_like(steps), _PIECE // format.block
-    for block, first in np.ndindex(len(steps), -(-steps.shape[1] // width)):
+    best = np.empty_like(steps)
+    for block, columns in product(range(len(steps)), pieces(steps.shape[1], format.block, _PIECE)):
         rows = slice(block * format.block, (block + 1) * format.block)
-        columns = slice(first * width, (first + 1) * width)
         exact, costs = weight[rows, columns] / steps[block, columns], []
         for share in _SHARES:
             error = exact / share

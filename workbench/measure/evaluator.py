@@ -21,7 +21,7 @@ from workbench.progress import track
 from workbench.runtime.rollout import Rollout, Stream
 from workbench.runtime.session import side_by_side
 from workbench.samples import Samples
-from workbench.samples.storage import Spool
+from workbench.samples.storage import Shelf
 from workbench.targets.base import Runner
 
 Outputs = Mapping[str, Any]
@@ -37,19 +37,19 @@ class Record:
     """A model's outputs by feed, on disk, so that no feed is run twice."""
 
     def __init__(self) -> None:
-        self._spool, self._places = Spool(), dict[int, int]()
+        self._shelf = Shelf()
 
     def __call__(self, stream: Stream, index: int) -> Outputs:
-        place = self._places.get(index)
-        outputs = stream(index, None if place is None else self._spool[place])
-        storable = self._spool.nbytes < _MOST_STORED and all(map(is_numeric, outputs.values()))
-        if place is None and storable:
+        stored = index in self._shelf
+        outputs = stream(index, self._shelf[index] if stored else None)
+        storable = self._shelf.nbytes < _MOST_STORED and all(map(is_numeric, outputs.values()))
+        if not stored and storable:
             with suppress(WorkbenchError):  # a full disk only costs time
-                self._places[index] = self._spool.append(outputs)
+                self._shelf[index] = outputs
         return outputs
 
     def __contains__(self, index: int) -> bool:
-        return index in self._places
+        return index in self._shelf
 
 
 @dataclass(frozen=True, eq=False)

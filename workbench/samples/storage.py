@@ -68,6 +68,10 @@ class Shelf:
     def __init__(self) -> None:
         self._spool, self._places = Spool(), dict[Hashable, int]()
 
+    @property
+    def nbytes(self) -> int:
+        return self._spool.nbytes
+
     def __contains__(self, key: Hashable) -> bool:
         return key in self._places
 
