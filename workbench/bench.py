@@ -185,13 +185,15 @@ class Workbench:
         min_sqnr: float | None = None,
         time_limit: float = 600,
         objective: Objective = "speed",
+        recipe: Recipe | None = None,
     ) -> Result:
         """Return the fastest result that loses at most `max_drop`, or keeps `min_sqnr` dB.
 
-        With `objective="size"`, it is the smallest.
+        With `objective="size"`, it is the smallest. The search starts from `recipe`.
         """
         budget = Gates(max_drop, min_sqnr)
-        search = tune(self.project, self.run, self.recipe, budget, objective, time_limit)
+        start = _checked_recipe(self.recipe if recipe is None else recipe)
+        search = tune(self.project, self.run, start, budget, objective, time_limit)
         self.project.searches[search.recipe] = search
         result = Result(self.project, search.recipe, search.latency)
         if not result.plan.quantizers:

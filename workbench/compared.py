@@ -51,6 +51,10 @@ class Compared(Measurement):
         """The original's tensors that the other file has too, with their errors there."""
         return self._parting.table
 
+    def sample_layers(self, sample: int) -> pd.DataFrame:
+        """Return `layers` for one sample, by its number among all of them."""
+        return self._parting.on(self.baseline.samples.only(sample)).table
+
     @cached_property
     def _parting(self) -> Parting:
         return Parting(self.baseline.graph, self.graph, self.baseline.samples)
@@ -89,11 +93,14 @@ class Compared(Measurement):
         )
         return bench.run(as_imported(bench.project, bench.recipe))
 
-    def report(self, path: StrPath) -> None:
-        """Write one self-contained HTML file about the comparison."""
+    def report(self, path: StrPath, *, samples: int = 0) -> None:
+        """Write one self-contained HTML file about the comparison.
+
+        It holds none of the data, but for the `samples` that changed most, with their outputs.
+        """
         from workbench import report
 
-        report.write(self, self.baseline.writable(path))
+        report.write(self, self.baseline.writable(path), samples)
 
     def __repr__(self) -> str:
         return f"<Comparison of {self.name}>"

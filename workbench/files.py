@@ -17,9 +17,16 @@ def located(path: StrPath) -> Path:
     return Path(path).expanduser().absolute()
 
 
+def named(path: StrPath) -> Path:
+    """Return a path to write to, unless its name is blank."""
+    if not os.fspath(path).strip() or Path(path).name.isspace():
+        raise WorkbenchError(f"Cannot write {os.fspath(path)!r}: the name is blank.")
+    return Path(path).expanduser()
+
+
 def writable(path: StrPath, inputs: Iterable[Path] = ()) -> Path:
     """Return a path to write a file to, unless it is one of the user's inputs or cannot be one."""
-    path = Path(path).expanduser()
+    path = named(path)
     if path.exists() and any(each.exists() and path.samefile(each) for each in inputs):
         raise WorkbenchError(f"{path} is one of the inputs. Choose another name to write to.")
     if path.exists() and not path.is_file():

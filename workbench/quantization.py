@@ -14,6 +14,7 @@ from workbench.measure.kernels import kernel_table
 from workbench.measure.latency import Latency, race
 from workbench.measure.layers import layer_table
 from workbench.measure.measurement import Measurement
+from workbench.measure.scoring import Scoring
 from workbench.memo import cached_property
 from workbench.passes.prepare.import_qdq import foldings
 from workbench.plan.plan import Plan
@@ -88,6 +89,13 @@ class Quantization(Measurement):
         return budget_table(
             self.snapshot.numbers, self.unrounded, self.baseline.evaluator, self.accuracy
         )
+
+    def sample_budget(self, sample: int) -> pd.DataFrame:
+        """Return the error budget of one evaluation sample, by its number among all of them."""
+        baseline = self.baseline
+        evaluator = baseline.evaluator_on(baseline.samples.only(sample))
+        measured = evaluator.measure(self.runner(), Scoring(baseline.scoring.outputs))
+        return budget_table(self.snapshot.numbers, self.unrounded, evaluator, measured)
 
     @cached_property
     def unrounded(self) -> Graph:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from types import MappingProxyType
 
@@ -13,7 +14,6 @@ from workbench.files import StrPath
 from workbench.io import write
 from workbench.memo import cached_property
 from workbench.pipeline import PassRecord
-from workbench.plan.plan import Change
 from workbench.project import Search
 from workbench.quantization import Quantization
 
@@ -25,7 +25,7 @@ class Step:
         self.name, self.stage, self.summary = record.by.name, record.by.stage, record.by.summary
         self.snapshot_before = result.project.snapshot(record.before, result.target)
         self.snapshot_after = result.project.snapshot(record.after, result.target)
-        self._changes = record.changes
+        self.record = record
 
     @property
     def before(self) -> onnx.ModelProto:
@@ -38,11 +38,18 @@ class Step:
     @property
     def changes(self) -> pd.DataFrame:
         """`node`, `action` and `reason`. The action is `declined` for what it chose not to do."""
-        return pd.DataFrame(self._changes, columns=list(Change._fields))
+        rows = (change[:3] for change in self.record.changes)
+        return pd.DataFrame(rows, columns=["node", "action", "reason"])
+
+    @property
+    def tally(self) -> dict[str, int]:
+        """How many things it `changed`, and how many it `declined`."""
+        actions = Counter(change.action for change in self.record.changes)
+        changed = actions.total() - actions["declined"] - actions["measured"]
+        return {"changed": changed, "declined": actions["declined"]}
 
     def __repr__(self) -> str:
-        declined = sum(change.action == "declined" for change in self._changes)
-        return f"<Step {self.name}: {len(self._changes) - declined} changes, {declined} declined>"
+        return "<Step {}: {changed} changes, {declined} declined>".format(self.name, **self.tally)
 
     def _repr_html_(self) -> str:
         from workbench.report import step_html
@@ -97,11 +104,14 @@ class Result(Quantization):
         paths = self.baseline.writable(cache_path), self.baseline.writable(model_path)
         self.target.save_calibration_cache(self.plan, self.snapshot.statistics, *paths)
 
-    def report(self, path: StrPath) -> None:
-        """Write one self-contained HTML file about this result."""
+    def report(self, path: StrPath, *, samples: int = 0) -> None:
+        """Write one self-contained HTML file about this result.
+
+        It holds none of the data, but for the `samples` that changed most, with their outputs.
+        """
         from workbench import report
 
-        report.write(self, self.baseline.writable(path))
+        report.write(self, self.baseline.writable(path), samples)
 
     @property
     def formats(self) -> pd.DataFrame:

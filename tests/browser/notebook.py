@@ -1,4 +1,4 @@
-"""A notebook in JupyterLab, driven as a user would."""
+"""A notebook in JupyterLab or in Notebook 7, driven as a user would."""
 
 import json
 from pathlib import Path
@@ -30,7 +30,7 @@ class Notebook:
     def bench(self, model):
         return self.cell(f"bench = bench_of({model})", "bench")
 
-    def open(self, *cells):
+    def open(self, *cells, app="lab", file_browser=False):
         """Open the notebook at `path`, first writing it if `cells` are given."""
         if cells:
             kernel = {"name": "python3", "display_name": "Python 3"}
@@ -39,11 +39,19 @@ class Notebook:
                 nbformat.v4.new_notebook(cells=code, metadata={"kernelspec": kernel}), self.path
             )
         url, token = self.lab["url"], self.lab["token"]
-        self.page.goto(f"{url}lab/workspaces/{self.name}/tree/{self.name}/test.ipynb?token={token}")
+        place = f"lab/workspaces/{self.name}/tree" if app == "lab" else "notebooks"
+        self.page.goto(f"{url}{place}/{self.name}/test.ipynb?token={token}")
+        self.await_kernel()
+        if app == "lab":
+            side = "activateById('filebrowser')" if file_browser else "collapseLeft()"
+            self.page.evaluate(f"jupyterapp.restored.then(() => jupyterapp.shell.{side})")
+
+    def await_kernel(self):
         self.page.wait_for_function(f"{PANEL}?.sessionContext?.session?.kernel?.status === 'idle'")
-        self.page.evaluate(
-            "window.jupyterapp.restored.then(() => window.jupyterapp.shell.collapseLeft())"
-        )
+
+    def restart(self):
+        self.page.evaluate(f"async () => {{ await {PANEL}.sessionContext.restartKernel() }}")
+        self.await_kernel()
 
     def theme(self, name):
         self.command("apputils:change-theme", theme=f"JupyterLab {name}")

@@ -1,4 +1,4 @@
-"""A JupyterLab that knows nothing of the user's own settings and asks no other machine."""
+"""A server of JupyterLab and Notebook that knows no user's settings, and asks no other machine."""
 
 import json
 import os
@@ -25,6 +25,7 @@ def jupyter_lab(home):
     command = [
         *(sys.executable, "-m", "jupyterlab", "--no-browser", "--allow-root"),
         *("--ip=127.0.0.1", "--expose-app-in-browser", f"--ServerApp.root_dir={home}/notebooks"),
+        "--JupyterNotebookApp.expose_app_in_browser=True",
         "--LabApp.extension_manager=readonly",
         "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
     ]

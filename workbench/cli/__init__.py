@@ -39,6 +39,10 @@ Calibration = Annotated[
 ]
 Reference = Annotated[Path | None, typer.Option(help="The float original of a quantized model.")]
 Output = Annotated[Path, typer.Option("--output", "-o", help="The file to write.")]
+ShowSamples = Annotated[
+    int,
+    typer.Option(min=0, metavar="N", help="Put the N samples that changed most in the report."),
+]
 
 
 @dataclass(frozen=True)
@@ -128,6 +132,7 @@ def compare(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Write an HTML report here.")
     ] = None,
+    show_samples: ShowSamples = 0,
     as_json: Json = False,
 ) -> None:
     """Measure any ONNX file against its original, as they are, and find where they part."""
@@ -138,7 +143,7 @@ def compare(
         samples, runtime = options.pop("evaluation"), target or targets.DEFAULT
         result = compared.compare(original, other, samples, target=runtime, **options)
         if output:
-            result.report(output)
+            result.report(output, samples=show_samples)
         missed = gates.failures(result)
         summary = summaries.summary(result, output, True, missed)
     _finish(summary, as_json, missed)
@@ -223,13 +228,14 @@ def report(
     data: DataOptions,
     gates: GateOptions,
     passes: RecipeOptions,
+    show_samples: ShowSamples = 0,
     as_json: Json = False,
 ) -> None:
     """Write one self-contained HTML file about a quantized model, whether or not it is good."""
     _check_output(output, inputs, data, passes)
     with _progress():
         result = Workbench(**inputs.arguments(data, passes)).run()
-        result.report(output)
+        result.report(output, samples=show_samples)
         missed = gates.failures(result)
         summary = summaries.summary(result, output, True, missed)
     _finish(summary, as_json, missed)

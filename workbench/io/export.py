@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from workbench.errors import WorkbenchError
-from workbench.files import StrPath, replacing, writable
+from workbench.files import StrPath, named, replacing, writable
 from workbench.graph.graph import Graph
 from workbench.io import pair, write
 
@@ -74,7 +74,7 @@ class Pair:
 
     def writable(self, folder: StrPath, inputs: Iterable[Path]) -> Path:
         """Return a folder to write to, unless it cannot be one or holds the user's inputs."""
-        folder, inputs = Path(folder).expanduser(), list(inputs)
+        folder, inputs = named(folder), list(inputs)
         if folder.is_file() or (folder.suffix == ".onnx" and not folder.is_dir()):
             raise WorkbenchError(
                 f"Cannot write {folder}: an encoder and its decoder are two files. Name a folder."

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from workbench.measure.accuracy import LEAST_SAMPLES, TOO_FEW, Accuracy
 from workbench.measure.intervals import Interval, difference, interval
 from workbench.measure.latency import speed_in_words
-from workbench.measure.outputs.figures import SQNR
+from workbench.measure.outputs.figures import SQNR, Figure
 
 
 @dataclass(frozen=True)
@@ -39,21 +39,28 @@ class Comparison:
     def __str__(self) -> str:
         if self.identical:
             return "no change: it is the same model"
-        written, (low, high) = self.after.format, self.metric_interval
-        spread = f"({written(low, '+')} to {written(high, '+')})"
-        if self.after.figure is SQNR:
-            parts = []
-        elif unclear := self.after.unclear(self.metric_delta, (low, high)):
-            parts = [f"{unclear} {'for' if unclear == TOO_FEW else 'in'} {self.after.metric}"]
-        else:
-            parts = [f"{self.after.metric} {written(self.metric_delta, '+')} {spread}"]
+        after, parts = self.after, []
+        if after.figure is not SQNR:
+            if unclear := after.unclear(self.metric_delta, self.metric_interval):
+                parts.append(f"{unclear} {'for' if unclear == TOO_FEW else 'in'} {after.metric}")
+            else:
+                parts.append(_moved(after.figure, self.metric_delta, self.metric_interval))
         low, high = self.sqnr_interval
-        if self.after.samples < LEAST_SAMPLES:
-            parts.append(f"{self.sqnr_delta:+.1f} dB, from too few samples")
+        if after.samples < LEAST_SAMPLES:
+            parts.append(f"{_moved(SQNR, self.sqnr_delta)}, from too few samples")
         elif low <= 0 <= high or abs(self.sqnr_delta) < 0.05:
             parts.append("no measurable change in SQNR")
         else:
-            parts.append(f"{self.sqnr_delta:+.1f} dB ({low:+.1f} to {high:+.1f})")
+            parts.append(_moved(SQNR, self.sqnr_delta, (low, high)))
         if self.speedup and self.speedup_interval:
             parts.append(speed_in_words(self.speedup, self.speedup_interval))
         return ", ".join(parts)
+
+
+def _moved(figure: Figure, delta: float, bounds: Interval | None = None) -> str:
+    """Say which way a figure moved, since a sign does not tell whether that is good."""
+    sign = -1 if delta < 0 else 1
+    way = "better" if (sign > 0) == figure.higher_is_better else "worse"
+    amount = figure.write(abs(delta)) + (" points" if figure.share else figure.unit)
+    ends = " to ".join(map(figure.write, sorted(sign * end for end in bounds or ())))
+    return f"{figure.title} {way} by {amount}" + f" ({ends})" * bool(ends)

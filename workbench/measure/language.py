@@ -1,22 +1,21 @@
 """What a language model writes, and how far each token moved."""
 
 from dataclasses import dataclass, field
-from itertools import pairwise
+from os.path import commonprefix
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from workbench.errors import WorkbenchError
-from workbench.graph.graph import Array
 from workbench.measure.baseline import Baseline
 from workbench.measure.outputs.output import Output
 from workbench.measure.outputs.tokens import Tokens
+from workbench.measure.spelling import Spelling
 from workbench.memo import cached_property
 from workbench.runtime.decoder import Arrays, Decoder
 from workbench.runtime.rollout import inputs_of
 from workbench.samples import load_samples, texts
-from workbench.samples.texts import opened_tokenizer
 from workbench.targets.base import Runner
 
 
@@ -34,6 +33,22 @@ class Generation:
     #: The float model's continuation, as `token_table` gives a sample.
     tokens: pd.DataFrame = field(repr=False, compare=False)
 
+    @property
+    def parting(self) -> str:
+        """Where they part, in words."""
+        if self.parts_at is None:
+            return "Both models write the same."
+        return f"They part at token {self.parts_at + 1}."
+
+    def parted(self) -> tuple[str, list[str]]:
+        """Return the text that both share, in whole tokens, and the rest of each."""
+        texts = self.reference, self.quantized
+        same = commonprefix(texts)  # noqa: RUF071 - they are no paths
+        # Two tokens may begin alike, and a tokenizer may drop the space that starts a text.
+        whole = "".join(self.tokens["text"][: self.parts_at])
+        same = next((each for each in (whole, whole.lstrip()) if same.startswith(each)), same)
+        return same, [text.removeprefix(same) for text in texts]
+
     def __str__(self) -> str:
         parting = "the same" if self.parts_at is None else f"they part at token {self.parts_at + 1}"
         return f"float:     {self.reference!r}\nquantized: {self.quantized!r}\n({parting})"
@@ -50,7 +65,7 @@ class Writing:
 
     baseline: Baseline
     run: Runner
-    given_tokenizer: Any = None
+    spelling: Spelling
 
     def generate(self, prompt: Any, count: int) -> Generation:
         if not isinstance(count, int) or count < 1:
@@ -64,9 +79,9 @@ class Writing:
         source = next(iter(given.values()))
         table = self._table(decoder.start(feeds[0], -1), start, ours[-1])
         return Generation(
-            self._text(source[0]) if source.dtype.kind in "iu" else "",
-            self._text(ours),
-            self._text(theirs),
+            self.spelling.text(source[0]) if source.dtype.kind in "iu" else "",
+            self.spelling.text(ours),
+            self.spelling.text(theirs),
             next(differing, None),
             (ours, theirs),
             table.tail(len(ours)).reset_index(drop=True),
@@ -96,21 +111,21 @@ class Writing:
         return pd.DataFrame(
             {
                 "token": tokens[real],
-                "text": self._in_turn([*ids[0, real[:1]], *tokens[real]]),
+                "text": self.spelling.in_turn([*ids[0, real[:1]], *tokens[real]]),
                 "divergence": moved.divergence[0, real].clip(min=0),
-                "float_choice": self._pieces(first),
-                "quantized_choice": self._pieces(second),
+                "float_choice": self.spelling.pieces(first),
+                "quantized_choice": self.spelling.pieces(second),
             }
         )
 
     def _given(self, prompt: Any) -> Arrays:
         if isinstance(prompt, str):
-            if self._tokenizer is None:
+            if self.spelling.tokenizer is None:
                 raise WorkbenchError(
                     "A prompt in words needs a tokenizer. Pass tokenizer=, give the data by "
                     "wb.texts, or put a tokenizer.json beside the model."
                 )
-            prompt = texts([prompt], self._tokenizer)
+            prompt = texts([prompt], self.spelling.tokenizer)
         else:
             prompt = [prompt]
         inputs = self.baseline.rollout.wanted(inputs_of(self.baseline.graph), self._decoder)
@@ -118,24 +133,6 @@ class Writing:
         if samples.sizes != (1,) or not next(iter(samples[0].values())).size:
             raise WorkbenchError("Expected one prompt, of at least one token.")
         return samples[0]
-
-    def _text(self, ids: Any) -> str:
-        numbers = list(map(int, ids))
-        if self._tokenizer is None:
-            return " ".join(map(str, numbers))
-        return str(self._tokenizer.decode(numbers, skip_special_tokens=False))
-
-    def _in_turn(self, ids: list[int]) -> list[str]:
-        """Return what each token after the first adds. A character goes to its last token."""
-        ends = range(1, len(ids) + 1)
-        whole = [self._text(ids[:end]).rstrip("\N{REPLACEMENT CHARACTER}") for end in ends]
-        return [after[len(before) :] for before, after in pairwise(whole)]
-
-    def _pieces(self, ids: Array) -> list[str]:
-        """A tokenizer may drop the space that starts a text, so a token is read after another."""
-        if self._tokenizer is None:
-            return [f" {token}" for token in ids]
-        return [self._text([token] * 2).removeprefix(self._text([token])) for token in ids]
 
     @cached_property
     def _decoder(self) -> Decoder:
@@ -149,10 +146,3 @@ class Writing:
     @cached_property
     def _exact(self) -> Runner:
         return self.baseline.reference()
-
-    @cached_property
-    def _tokenizer(self) -> Any:
-        data = self.baseline.evaluation
-        found = self.given_tokenizer, data and data.provenance.tokenizer
-        chosen = (t for t in (*found, self.baseline.rollout.settings.tokenizer) if t is not None)
-        return next((opened_tokenizer(each, []) for each in chosen), None)

@@ -15,11 +15,12 @@ from workbench.measure.baseline import Baseline, typed
 from workbench.measure.evaluator import Record
 from workbench.measure.language import Generation, Writing
 from workbench.measure.latency import ANSWER, Latency, Phases, latency_stages, speed_in_words
+from workbench.measure.spelling import Spelling
 from workbench.measure.verdict import Verdict, harms, judge
 from workbench.memo import cached_property
 from workbench.targets.base import KernelRun, Runner, Target
 
-_WORST_SAMPLES = 24
+WORST_SAMPLES = 24
 _PROFILED_FEEDS = 16
 
 
@@ -126,10 +127,11 @@ class Measurement(ABC):
 
     @property
     def worst_samples(self) -> pd.DataFrame:
-        """The evaluation samples whose outputs changed most: `feed`, `row`, `sqnr`, `agreement`."""
+        """The evaluation samples whose outputs changed most: `sample`, `sqnr`, `agreement`."""
         table = self.accuracy.by_sample
         harm = table["divergence"] if "divergence" in table else -table["sqnr"]
-        return table.loc[harm.nlargest(_WORST_SAMPLES).index].reset_index(drop=True)
+        worst = table.loc[harm.nlargest(WORST_SAMPLES).index].reset_index(drop=True)
+        return worst.assign(sample=self.baseline.samples.starts[worst["feed"]] + worst["row"])
 
     @property
     def latency(self) -> Latency | None:
@@ -161,11 +163,14 @@ class Measurement(ABC):
 
     def generate(self, prompt: Any, tokens: int = 32, *, tokenizer: Any = None) -> Generation:
         """Return both models' greedy continuations of a text, of token ids, or of a feed."""
-        return Writing(self.baseline, self.runner(), tokenizer).generate(prompt, tokens)
+        return self._writing(tokenizer).generate(prompt, tokens)
 
     def token_table(self, feed: int = 0, *, tokenizer: Any = None) -> pd.DataFrame:
         """Return the tokens of an evaluation feed's first sample, and how far each moved."""
-        return Writing(self.baseline, self.runner(), tokenizer).sample(feed)
+        return self._writing(tokenizer).sample(feed)
+
+    def _writing(self, tokenizer: Any) -> Writing:
+        return Writing(self.baseline, self.runner(), Spelling.of(self.baseline, tokenizer))
 
     def runner(self) -> Runner:
         return self.baseline.runner(self.target, self.graph)

@@ -173,19 +173,19 @@ class Snapshot:
 
     def channels(self, tensor: str) -> pd.DataFrame:
         """Return each channel's range as its quantizer sees it, and the levels that it uses."""
-        view = self._view(tensor)
+        view = self.view(tensor)
         (low, high), (step, levels) = view.extremes(), view.steps_and_levels()
-        span = np.maximum(high, 0) - np.minimum(low, 0)
-        outlier = span > OUTLIER_RATIO * np.median(span[span > 0]) if span.any() else span > 0
+        outlier = view.spreads() > OUTLIER_RATIO
         columns = {"low": low, "high": high, "step": step, "levels": levels, "outlier": outlier}
-        return pd.DataFrame({"channel": np.arange(len(span)), **columns})
+        return pd.DataFrame({"channel": np.arange(len(low)), **columns})
 
     def distribution(self, tensor: str) -> pd.DataFrame:
         """Return a histogram of the values that a tensor's quantizer sees."""
-        counts, ends = self._view(tensor).histogram()
+        counts, ends = self.view(tensor).histogram()
         return pd.DataFrame({"low": ends[:-1], "high": ends[1:], "count": counts})
 
-    def _view(self, tensor: str) -> View:
+    def view(self, tensor: str) -> View:
+        """Return a tensor's values as its quantizer sees them."""
         graph, numbers = self.plan.graph, self.numbers
         reader = next(iter(graph.readers(tensor)), graph.by_name.get(tensor.removesuffix("/bias")))
         layer = Layer.of(graph, reader)

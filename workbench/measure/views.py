@@ -1,13 +1,14 @@
 """A tensor's values as its quantizer sees them, by channel and as a histogram."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from workbench.calibration.summary import Summary
 from workbench.formats.grid import Grid
 from workbench.graph.graph import Array
+from workbench.measure.intervals import decibels
 
 _BINS = 128
 
@@ -23,6 +24,12 @@ class View(ABC):
     @abstractmethod
     def histogram(self) -> tuple[Array, Array]:
         """Return counts, and the ends of their bins."""
+
+    def spreads(self) -> Array:
+        """Return each channel's range as a multiple of the median channel's."""
+        low, high = self.extremes()
+        span = np.maximum(high, 0) - np.minimum(low, 0)
+        return np.asarray(span / np.median(span[span > 0]) if span.any() else span)
 
     def steps_and_levels(self) -> tuple[Array, Array]:
         """Return each channel's step, or its greatest, and how many levels its codes span."""
@@ -50,6 +57,18 @@ class Constant(View):
             return super().steps_and_levels()
         low, high = self._ends(self.grid.quantize(self.values).astype(np.float32))
         return self._ends(self.grid.steps_over(self.values))[1], high - low + 1
+
+    def by_granularity(self) -> dict[str, tuple[Array, float]]:
+        """Return the channels' levels and the SQNR, with a step for the tensor or each channel."""
+        grid, found = self.grid, {}
+        if grid and grid.format.symmetric and not grid.format.block and self.axis is not None:
+            peaks = np.abs(self.extremes()).max(axis=0) / grid.format.largest
+            for name, axis, steps in ("tensor", None, peaks.max()), ("channel", self.axis, peaks):
+                own = Grid.of(grid.format.along(axis), steps)
+                error = own.rounded(self.values, np.ones((), np.float32)) - self.values
+                sqnr = decibels(*(float(np.vdot(each, each)) for each in (self.values, error)))
+                found[name] = replace(self, grid=own).steps_and_levels()[1], float(sqnr)
+        return found
 
     def _ends(self, values: Array) -> tuple[Array, Array]:
         others = tuple(axis for axis in range(values.ndim) if axis != self.axis)

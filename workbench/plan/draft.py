@@ -79,18 +79,18 @@ class Draft(PlanView):
         readers = self.graph.readers(tensor) if self.graph.is_shared(tensor) else []
         return [node for node in readers if node.scope in self.untaken]
 
-    def note(self, node: Node | str, action: str, reason: str) -> None:
+    def note(self, node: Node | str, action: str, reason: str, tensor: str = "") -> None:
         """Record a change to a node, or to a tensor, which stands for its nearest node."""
         if isinstance(node, str):
             nearest = source(self.graph, node) or next(iter(self.graph.readers(node)), None)
-            name = nearest.name if nearest else node
+            name, tensor = nearest.name if nearest else node, node
         else:
             name = node.name
-        self.changes.append(Change(name, action, reason))
+        self.changes.append(Change(name, action, reason, tensor))
 
-    def decline(self, node: Node | str, reason: str) -> None:
-        """Record that the pass looked at a node and chose to leave it."""
-        self.note(node, "declined", reason)
+    def decline(self, node: Node | str, reason: str, tensor: str = "") -> None:
+        """Record that the pass looked at a node, or one of its tensors, and chose to leave it."""
+        self.note(node, "declined", reason, tensor)
 
     def quantize(self, node: Node, reason: str) -> None:
         """Give a node the pairs that its integer kernel needs or, with none, round its inputs."""

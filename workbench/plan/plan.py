@@ -24,6 +24,8 @@ class Change(NamedTuple):
     node: str
     action: str
     reason: str
+    #: The tensor that it is about, if it is about one.
+    tensor: str = ""
 
 
 _UNCHANGED = Adjustment()

@@ -2,6 +2,7 @@
 
 from workbench.plots.budget import error_budget
 from workbench.plots.network import kernels, layers, scales
+from workbench.plots.outputs import outputs
 from workbench.plots.settings import ablation, tradeoff
 from workbench.plots.tensor import channels, histogram
 
@@ -12,6 +13,7 @@ __all__ = [
     "histogram",
     "kernels",
     "layers",
+    "outputs",
     "scales",
     "tradeoff",
 ]

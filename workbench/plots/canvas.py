@@ -9,8 +9,12 @@ from typing import Any
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.figure import Figure
+from matplotlib.backend_bases import RendererBase
+from matplotlib.figure import Figure, FigureBase
+from matplotlib.text import Text
 from matplotlib.ticker import LogLocator, NullFormatter
+
+from workbench.plots.fonts import families, legible
 
 # Okabe and Ito's palette, which stays distinct under every common colour blindness.
 BLUE, SKY, ORANGE, RED, GREY = "#0072B2", "#56B4E9", "#E69F00", "#D55E00", "#777777"
@@ -25,6 +29,12 @@ LETTERS = 32
 class NotebookFigure(Figure):
     """A figure that Jupyter can show although pyplot was never imported."""
 
+    def draw(self, renderer: RendererBase) -> None:
+        for text in self.findobj(Text):
+            if needed := families(text.get_text()):
+                text.set_fontfamily(list(dict.fromkeys([*text.get_fontfamily(), *needed])))
+        super().draw(renderer)
+
     def _repr_png_(self) -> bytes:
         buffer = io.BytesIO()
         self.savefig(buffer, format="png")
@@ -35,8 +45,17 @@ def canvas(
     title: str, height: float, rows: int = 1, columns: int = 1, **options: Any
 ) -> tuple[Figure, list[Axes]]:
     """Return a titled figure and its axes."""
+    figure = sheet(title, height)
+    return figure, axes_in(figure, rows, columns, **options)
+
+
+def sheet(title: str, height: float) -> Figure:
     figure = NotebookFigure(figsize=(WIDTH, height), dpi=100, layout="constrained")
     figure.suptitle(title, x=0.01, ha="left", fontsize=11, fontweight="bold", parse_math=False)
+    return figure
+
+
+def axes_in(figure: FigureBase, rows: int = 1, columns: int = 1, **options: Any) -> list[Axes]:
     panels: list[Axes] = list(figure.subplots(rows, columns, squeeze=False, **options).flat)
     for axes in panels:
         axes.spines[["top", "right"]].set_visible(False)
@@ -44,7 +63,7 @@ def canvas(
         axes.set_axisbelow(True)
         axes.xaxis.label.set_fontsize(9)
         axes.yaxis.label.set_fontsize(9)
-    return figure, panels
+    return panels
 
 
 def notice(title: str, reason: str) -> Figure:
@@ -63,7 +82,7 @@ def table(source: Any, name: str) -> pd.DataFrame:
 
 def short(name: object, limit: int = LETTERS) -> str:
     """Return a name on one line, without its middle if it is long."""
-    text = "".join(each if each.isprintable() else " " for each in str(name))
+    text = legible("".join(each if each.isprintable() else " " for each in str(name)))
     head = limit // 4
     return text if len(text) <= limit else f"{text[:head]}…{text[head + 1 - limit :]}"
 

@@ -12,7 +12,11 @@ from matplotlib.figure import Figure
 from workbench import plots
 from workbench.compared import Compared
 from workbench.errors import WorkbenchError
+from workbench.exhibits import Sample, Sounds, exhibited
+from workbench.exhibits.sounds import RATE
 from workbench.files import StrPath, replacing
+from workbench.measure.measurement import WORST_SAMPLES
+from workbench.plots.outputs import drawn
 from workbench.report import provenance
 from workbench.result import Result
 from workbench.widgets import scripts
@@ -20,23 +24,29 @@ from workbench.widgets.cards import TEMPLATES, data_url, headlines, verdict_on
 from workbench.widgets.state import passes_of
 from workbench.widgets.topics import deflated
 from workbench.widgets.topics.budget import summary
-from workbench.widgets.topics.diff import drawing, listing, overall_diff, step_diff, tally
+from workbench.widgets.topics.diff import drawing, listing, overall_diff, step_diff
 from workbench.widgets.topics.findings import describe
+from workbench.widgets.topics.outputs import sound_url
+from workbench.widgets.topics.written import as_written
 from workbench.widgets.wording import output_rows
 
 #: The least share of the error that gets a row.
 _LISTED = 0.001
 
 
-def write(result: Result | Compared, path: StrPath) -> None:
-    """Measure a result, and write the report."""
+def write(result: Result | Compared, path: StrPath, samples: int = 0) -> None:
+    """Measure a result, and write the report, with so many of the samples that changed most."""
+    if not isinstance(samples, int) or not 0 <= samples <= WORST_SAMPLES:
+        raise WorkbenchError(f"Expected 0 to {WORST_SAMPLES} samples to show, not {samples!r}.")
     with replacing(path) as draft:  # first, so that a path that cannot be written fails at once
-        draft.write_text(_page(result), encoding="utf-8")
+        draft.write_text(_page(result, samples), encoding="utf-8")
 
 
-def _page(result: Result | Compared) -> str:
+def _page(result: Result | Compared, samples: int) -> str:
     figures: dict[str, Callable[[Any], Figure]] = {}
     values: dict[str, Any] = {"outputs": [], "findings": None, "floats": []}
+    worst = result.worst_samples["sample"][:samples] if samples else ()
+    values["samples"] = [_sample(exhibited(result, number)) for number in worst]
     warnings, recipe = list(result.notes), None
     if isinstance(result, Result):
         figures["Scales"], recipe = plots.scales, result.recipe
@@ -62,10 +72,21 @@ def _page(result: Result | Compared) -> str:
     )
 
 
+def _sample(sample: Sample) -> dict[str, Any]:
+    contents = (each.content for each in (*sample.inputs, *sample.outputs))
+    waves = (wave for each in contents if isinstance(each, Sounds) for wave in each.waves.items())
+    return {
+        "title": sample.title,
+        "picture": _picture(drawn(sample)),
+        "sounds": [(title, sound_url(wave)) for title, wave in waves],
+        "rate": RATE,
+    }
+
+
 def _of_passes(result: Result) -> dict[str, Any]:
     return {
         "budget": _budget(result),
-        "steps": {name: tally(step) for name, step in result.steps.items()},
+        "steps": {name: step.tally for name, step in result.steps.items()},
         "passes": passes_of(result.recipe),
         "script": scripts.script("report.js"),
         "recording": base64.b64encode(deflated(_recording(result))).decode(),
@@ -84,13 +105,14 @@ def _budget(result: Result) -> dict[str, Any] | None:
 
 def _recording(result: Result) -> dict[str, Any]:
     """Return what the Graph tab would ask a kernel, for every pass that had something to say."""
-    steps = [step for step in result.steps.values() if len(step.changes)]
+    steps = [step for step in result.steps.values() if step.record.changes]
     diffs = [overall_diff(result), *map(step_diff, steps)]
     return {
         "state": {"setting": 0, "passes": [{"name": s.name, "enabled": True} for s in steps]},
         "answers": {
             "graph": {diff.step: drawing(diff) for diff in diffs},
             "changes": {diff.step: listing(diff, result) for diff in diffs},
+            "written": {diffs[0].step: as_written(diffs[0])},
         },
     }
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any, overload
 
 import numpy as np
 
+from workbench.errors import WorkbenchError
 from workbench.memo import cached_property
 from workbench.samples.inputs import Feed, Input
 from workbench.samples.storage import Spool
@@ -31,6 +33,10 @@ class Provenance:
     blank: bool = False
     #: What made tokens of them, if they were texts.
     tokenizer: Any = None
+    #: The names of the classes that the labels number, where those are known.
+    classes: Mapping[int, str] = field(default_factory=dict)
+    #: Whether they are pictures with blue first.
+    bgr: bool = False
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,6 +54,8 @@ class Samples(Sequence[Feed]):
     provenance: Provenance
     #: The positions of the feeds that start a sequence.
     _firsts: frozenset[int] = frozenset()
+    #: The name of each sample's file, if each has one.
+    names: np.ndarray | None = None
 
     @property
     def warnings(self) -> list[str]:
@@ -80,9 +88,38 @@ class Samples(Sequence[Feed]):
 
     def labels_of(self, indices: Sequence[int]) -> np.ndarray | None:
         """Return the labels of some feeds' samples."""
-        if self.labels is None:
+        return self._of_feeds(self.labels, indices)
+
+    def _of_feeds(self, rows: np.ndarray | None, indices: Sequence[int]) -> np.ndarray | None:
+        if rows is None:
             return None
-        return self.labels[[row for i in indices for row in range(*self.starts[i : i + 2])]]
+        return rows[[row for i in indices for row in range(*self.starts[i : i + 2])]]
+
+    def place(self, number: int) -> tuple[int, int]:
+        """Return the feed and the row of a sample."""
+        if not isinstance(number, int | np.integer) or not 0 <= number < self.starts[-1]:
+            raise WorkbenchError(
+                f"Expected a sample from 0 to {self.starts[-1] - 1}, not {number!r}."
+            )
+        feed = int(np.searchsorted(self.starts, number, "right")) - 1
+        return feed, int(number - self.starts[feed])
+
+    def sample(self, number: int) -> Feed:
+        """Return a sample's inputs, as a batch of one."""
+        feed, row = self.place(number)
+        return next(islice(self._rows(feed), row, None))
+
+    def only(self, number: int) -> Samples:
+        """Return one sample, with no label. It is repeated to fill a batch of a fixed size."""
+        feed, _ = self.place(number)
+        fixed = any(each.fixed(0) == self.sizes[feed] for each in self.inputs)
+        size, whole = self.sizes[feed] if fixed else 1, self[feed]
+        own = {
+            name: a if a.shape == whole[name].shape else a.repeat(size, 0)
+            for name, a in self.sample(number).items()
+        }
+        one = self.subset([feed]).rebuilt(self.inputs, [own])
+        return replace(one, sizes=(size,), labels=None, names=None)
 
     def subset(self, indices: Sequence[int]) -> Samples:
         """Return the feeds at `indices`, with their labels. No data is copied."""
@@ -91,6 +128,7 @@ class Samples(Sequence[Feed]):
             _positions=[self._positions[index] for index in indices],
             sizes=tuple(self.sizes[index] for index in indices),
             labels=self.labels_of(indices),
+            names=self._of_feeds(self.names, indices),
         )
 
     def starts_sequence(self, index: int) -> bool:

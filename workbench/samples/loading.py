@@ -39,7 +39,10 @@ def _relabelled(samples: Samples, labels: Any) -> Samples:
     rows, per_feed = label_rows(read_labels(labels), samples.sizes)
     provenance = _with_file(replace(samples.provenance, folders=None), labels)
     if per_feed:
-        rows, samples = rows[samples.starts[1:] - 1], replace(samples, sizes=(1,) * len(samples))
+        rows, samples = (
+            rows[samples.starts[1:] - 1],
+            replace(samples, sizes=(1,) * len(samples), names=None),
+        )
     return replace(samples, labels=rows, provenance=provenance)
 
 
@@ -75,6 +78,7 @@ class _Loader:
         self._mind_outliers(whole_feeds=per_feed)
 
         numbers = [each[:1] if per_feed else each for each in self.kept.values()]
+        folders = source.class_folders if given is None else {}
         provenance = Provenance(
             source.description,
             tuple(source.files),
@@ -83,15 +87,20 @@ class _Loader:
             bool(self.scales.raw),
             self.scales.blank,
             source.tokenizer,
+            {n: name for name, n in (source.classes or folders).items()},
+            source.bgr,
         )
+        kept = [number for each in numbers for number in each]
+        named = len(source.sample_files) == self.batcher.seen and all(map(len, numbers))
         return Samples(
             tuple(source.inputs),
             self.store,
             list(self.kept),
             tuple(max(len(each), labels is None) for each in numbers),  # empty feeds count too
-            None if labels is None else labels[[number for each in numbers for number in each]],
+            None if labels is None else labels[kept],
             _with_file(provenance, given),
             frozenset(place for place, each in self.kept.items() if self.firsts.intersection(each)),
+            np.array([source.sample_files[n].name for n in kept]) if named else None,
         )
 
     def _read(self, given: Any) -> tuple[np.ndarray | None, bool]:

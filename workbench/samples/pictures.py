@@ -64,7 +64,7 @@ def images(
     if white is not None and not white > 0:
         raise WorkbenchError(f"white must be over zero, but is {white!r}.")
     return Images(
-        f"pictures in {root}",
+        root,
         tuple(files),
         labels,
         numbers,
@@ -134,7 +134,7 @@ def _folder_numbers(root: Path, names: Sequence[str]) -> dict[str, int]:
 class Images:
     """Pictures that are decoded when read. On their own, they iterate as (1, 3, H, W) arrays."""
 
-    description: str
+    root: Path
     files: tuple[Path, ...] = field(repr=False)
     labels: tuple[int, ...] | None = field(repr=False)
     classes: Mapping[str, int] | None = field(repr=False)
@@ -147,6 +147,10 @@ class Images:
     bgr: bool
     white: float | None
     warnings: tuple[str, ...]
+
+    @property
+    def description(self) -> str:
+        return f"pictures in {self.root}"
 
     def __len__(self) -> int:
         return len(self.files)

@@ -51,6 +51,9 @@ class Source:
         self.sample_files: list[Path] = []
         self.classes: Mapping[str, int] | None = None
         self.folders: int | None = None
+        #: The class that each subfolder of pictures stands for, unless its name is that number.
+        self.class_folders: dict[str, int] = {}
+        self.bgr = False
         self._data = data
 
     def __iter__(self) -> Iterator[Part]:
@@ -78,10 +81,12 @@ class Source:
             )
 
     def _pictures(self, pictures: Images) -> Iterator[Part]:
-        self.folders = pictures.folders
+        self.folders, self.bgr = pictures.folders, pictures.bgr
         for file, x, label in pictures.read(self.inputs, self.warnings):
             self.place = str(file)
             self.sample_files.append(file)
+            if label is not None and pictures.folders:
+                self.class_folders[file.relative_to(pictures.root).parts[0]] = label
             yield Part({self.inputs[0].name: x}, label, stacked=False)
 
     def _texts(self, texts: Texts) -> Iterator[Part]:

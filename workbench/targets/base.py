@@ -1,9 +1,7 @@
 """What every target is."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
@@ -91,25 +89,3 @@ class Target(ABC):
         raise WorkbenchError(
             f'{self.title} has no calibration cache. That needs a recipe with target="tensorrt".'
         )
-
-
-def numbered(graph: Graph) -> Graph:
-    """Name each node and its outputs by its number, which survives in the names of fused nodes."""
-    tensors = {
-        tensor: f"@{number}@{index}"
-        for number, node in enumerate(graph.nodes)
-        for index, tensor in enumerate(node.outputs)
-        if tensor
-    }
-    graph = graph.renamed(tensors)
-    nodes = {node.name: f"@{number}@" for number, node in enumerate(graph.nodes)}
-    return replace(
-        graph,
-        nodes=tuple(replace(node, name=nodes[node.name]) for node in graph.nodes),
-        scopes={p: replace(s, owner=nodes.get(s.owner, "")) for p, s in graph.scopes.items()},
-    )
-
-
-def numbers_in(*names: str) -> list[int]:
-    """Return the numbers of the `numbered` nodes that a runtime's names mention."""
-    return [int(number) for number in re.findall(r"@(\d+)@", " ".join(names))]

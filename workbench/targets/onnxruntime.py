@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +24,8 @@ from workbench.progress import track
 from workbench.runtime.probe import Probe
 from workbench.runtime.session import Session
 from workbench.targets import limits
-from workbench.targets.base import Feeds, KernelRun, Runner, Target, numbered, numbers_in
+from workbench.targets.base import Feeds, KernelRun, Runner, Target
+from workbench.targets.numbering import numbered, with_origins
 from workbench.targets.onnxruntime_quirks import legalized
 from workbench.targets.x86 import PAIR_SUMS
 
@@ -95,14 +96,9 @@ class OnnxRuntime(Target):
             times = _kernel_times(json.loads(profile.read_bytes()), len(runs))
             optimized = onnx.load(path, load_external_data=False)
 
-        kernels, codes, makers = [], set[str](), dict[str, str]()
-        key = ""
-        for node in _working_nodes(optimized.graph):
+        kernels, codes, key = [], set[str](), ""
+        for node, origin in with_origins(graph, optimized.graph):
             key = node.name or f"{key}+"
-            numbers = numbers_in(node.name, *node.output)
-            inherited = next((makers[tensor] for tensor in node.input if tensor in makers), "")
-            origin = graph.nodes[numbers[0]].name if numbers else inherited
-            makers.update(dict.fromkeys(node.output, origin))
             moves_codes = node.op_type in _ON_CODES and node.input[0] in codes
             if moves_codes or node.op_type.startswith(("QLinear", "QuantizeLinear")):
                 codes.update(node.output)
@@ -128,16 +124,6 @@ def _kernel_times(events: list[dict[str, Any]], runs: int) -> dict[str, float]:
             key = f"{key}+" if unnamed else name
             calls[key].append(float(event["dur"]) / 1000)
     return {name: float(np.median(ms)) * len(ms) / runs for name, ms in calls.items()}
-
-
-def _working_nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
-    """Yield the nodes of every scope, without the If, Loop and Scan whose time is theirs."""
-    for node in graph.node:
-        inner = [attribute.g for attribute in node.attribute if attribute.HasField("g")]
-        for subgraph in inner:
-            yield from _working_nodes(subgraph)
-        if not inner:
-            yield node
 
 
 TARGET = OnnxRuntime()

@@ -20,7 +20,8 @@ from workbench.plan.kernels import Kernel, KernelTable
 from workbench.plan.plan import Plan
 from workbench.progress import track
 from workbench.targets import limits
-from workbench.targets.base import Feeds, KernelRun, Runner, Target, numbered
+from workbench.targets.base import Feeds, KernelRun, Runner, Target
+from workbench.targets.numbering import numbered
 from workbench.targets.openvino_kernels import kernel_runs, mean_times
 from workbench.targets.openvino_quirks import legalized
 from workbench.targets.x86 import PAIR_SUMS

@@ -5,7 +5,8 @@ from typing import Any
 
 from workbench.graph.graph import Graph, Node
 from workbench.graph.operators import QDQ, WEIGHTED
-from workbench.targets.base import KernelRun, numbers_in
+from workbench.targets.base import KernelRun
+from workbench.targets.numbering import numbers_in
 
 _CONVERSIONS = frozenset({"Convert", "FakeQuantize", "Reorder"})
 _NO_WORK = frozenset({"Input", "Output", "Reshape"})

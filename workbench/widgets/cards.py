@@ -17,7 +17,6 @@ from workbench.result import Result, Step
 from workbench.widgets import wording
 from workbench.widgets.state import passes_of
 from workbench.widgets.topics import tokens
-from workbench.widgets.topics.diff import changes_of, tally
 from workbench.widgets.wording import Headline
 
 #: Showing a result starts no further stage of accuracy after this many seconds.
@@ -37,7 +36,7 @@ def result_html(result: Measurement, title: str = "Result", measure: bool = True
     measure, estimate = measure and result.measurable, cache(_estimate)
     steps, origin = [], ""
     if isinstance(result, Result):
-        steps = [(step, tally(step)) for step in result.steps.values() if len(step.changes)]
+        steps = [step for step in result.steps.values() if step.record.changes]
         changed = wording.recipe_change(Recipe(result.recipe.target), result.recipe)
         origin = f", with {changed or 'the default recipe'}"
     return _render(
@@ -54,7 +53,7 @@ def result_html(result: Measurement, title: str = "Result", measure: bool = True
 
 def step_html(step: Step) -> str:
     """Return what a pass did and declined, with its reasons."""
-    return _render("step.html", step=step, tally=tally(step), changes=changes_of(step))
+    return _render("step.html", step=step, changes=step.record.changes)
 
 
 def recipe_html(recipe: Recipe) -> str:

@@ -1,19 +1,18 @@
 """What the page can ask to have done."""
 
-from operator import attrgetter
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
-from workbench.errors import WorkbenchError
+from workbench.compared import Compared
 from workbench.progress import Cancelled
-from workbench.recipe import Recipe
-from workbench.recipe.edits import with_formats
+from workbench.recipe import Recipe, edits
 from workbench.result import Result
-from workbench.widgets.controller import Controller, Listener, explain
-from workbench.widgets.history import RecipeController
+from workbench.widgets.controller import Controller, Listener, Measured, explain
+from workbench.widgets.history import Conclusion, RecipeController
 from workbench.widgets.worker import WORKER, Urgency
 
-_STOPPED = "Tuning was stopped before it had a result, so the setting stays."
-_WRITERS = {"model": "save", "recipe": "recipe.save", "report": "report"}
+_STOPPED = Conclusion("Tuning was stopped before it had a result, so the setting stays.")
 
 
 class Commands:
@@ -22,23 +21,38 @@ class Commands:
     def __init__(self, controller: Controller, listener: Listener) -> None:
         self._controller, self._listener = controller, listener
 
-    def save(self, kind: str, path: str, replace: bool) -> None:
-        subject = self._controller.subject
+    def save(self, kind: str, path: str, replace: bool, samples: int = 0) -> None:
+        """A report measures, so it waits for tuning, and is of the setting that this ends on."""
+        controller, asked = self._controller, self._controller.subject
+        waits = kind == "report" and getattr(controller, "tuning", None) is not None
 
-        def write() -> None:
+        def write() -> Iterator[Urgency]:
             try:
-                result = subject.result
+                result = asked.result
                 owner = result.project if isinstance(result, Result) and kind == "model" else None
                 file = (owner or result.baseline).writable(path)
                 if file.exists() and not replace:
                     return self._notice(f"{path} exists already.", failed=True, exists=True)
-                self._notice(f"Writing {path}…")
-                attrgetter(_WRITERS[kind])(result)(file)
+                self._notice(
+                    f"{path} is written when tuning ends." if waits else f"Writing {path}…"
+                )
+                if kind == "report":
+                    yield Urgency.COMPARE
+                subject = controller.subject if waits else asked
+                _write(subject.result, kind, file, samples)
             except Exception as error:
                 return self._notice(explain(error), failed=True)
-            return self._notice(f"Saved {file.resolve()}", saved=True)
+            return self._saved(kind, path, file, subject)
 
-        self._controller.start(write, Urgency.COMPARE if kind == "report" else Urgency.DRAW)
+        controller.start(write, Urgency.DRAW)
+
+    def _saved(self, kind: str, path: str, file: Path, subject: Measured) -> None:
+        controller = self._controller
+        with controller.lock:
+            controller.saved[kind] = path
+            controller.publish()
+            earlier = ", of the setting before your change" * (subject != controller.subject)
+            self._notice(f"Saved {file.resolve()}{earlier}", saved=True)
 
     def _notice(self, text: str, **flags: bool) -> None:
         self._listener.post("notice", text=text, **flags)
@@ -59,31 +73,27 @@ class RecipeCommands(Commands):
         self._controller.edit(lambda recipe: recipe.with_target(name))
 
     def keep_float(self, node: str, keep: bool) -> None:
-        def change(recipe: Recipe) -> Recipe:
-            return recipe.enable("keep_float", nodes=_with(recipe["keep_float"].nodes, node, keep))
-
-        self._controller.edit(change)
+        self._controller.edit(
+            lambda recipe: (
+                edits.keeping_float(recipe, [node]) if keep else self._freed(recipe, node)
+            )
+        )
 
     def set_format(self, node: str, name: str) -> None:
         """Give a node a format of its own or, for "", leave it to the recipe's other options."""
+        self._controller.edit(
+            lambda recipe: edits.with_formats(self._freed(recipe, node), {node: name})
+        )
 
-        def change(recipe: Recipe) -> Recipe:
-            if node in (kept := recipe["keep_float"].nodes) and recipe.is_enabled("keep_float"):
-                recipe = recipe.enable("keep_float", nodes=_with(kept, node, False))
-            return with_formats(recipe, {node: name})
+    def set_method(self, tensor: str, method: str) -> None:
+        self._controller.edit(lambda recipe: edits.with_range_method(recipe, tensor, method))
 
-        self._controller.edit(change)
+    def set_bits(self, tensor: str, bits: int) -> None:
+        self._controller.edit(lambda recipe: edits.with_bits(recipe, tensor, bits))
 
-    def set_range(self, tensor: str, method: str | None = None, bits: int | None = None) -> None:
-        def change(recipe: Recipe) -> Recipe:
-            ranges = recipe["activation_ranges"]
-            if method:
-                return recipe.enable(ranges.name, methods=dict(ranges.methods) | {tensor: method})
-            if bits == 8 and ranges.bits == 16:
-                raise WorkbenchError("Set bits to 8 in the options of activation_ranges first.")
-            return recipe.enable(ranges.name, wide=_with(ranges.wide, tensor, bits == 16))
-
-        self._controller.edit(change)
+    def _freed(self, recipe: Recipe, node: str) -> Recipe:
+        graph = self._controller.bench.run(self._controller.applied).plan.graph
+        return edits.quantizing_again(recipe, graph, node)
 
     def restore(self, setting: int) -> None:
         self._controller.edit(lambda _: self._controller.recipe_of(setting))
@@ -98,30 +108,25 @@ class RecipeCommands(Commands):
         self._controller.pin(setting)
 
     def tune(self, **budget: Any) -> None:
-        controller = self._controller
+        """Search from this setting, and go to the best unless the user has gone elsewhere."""
+        controller, start = self._controller, self._controller.recipe
 
         def search() -> None:
             try:
-                best = controller.bench.tune(**budget)
+                ended = _conclusion(controller.bench.tune(recipe=start, **budget))
             except Cancelled:
-                self._notice(_STOPPED)
+                ended = _STOPPED
             except Exception as error:
-                self._notice(explain(error), failed=True)
-            else:
-                if best.search and best.search.decided:
-                    controller.edit(lambda _: best.recipe)
-                    self._notice(f"Tuning ended on this setting. {best.conclusion}")
-                elif best.search and best.search.ending == "too few samples":
-                    self._notice(f"The setting stays. {best.conclusion}", failed=True)
-                else:
-                    self._notice(_STOPPED)
-            finally:
-                controller.tuning = None
-                controller.publish()
+                ended = Conclusion(explain(error), failed=True)
+            with controller.together():
+                controller.tuning, controller.conclusion = None, ended
+                if (best := ended.recipe) and controller.recipe == start:
+                    controller.edit(lambda _: best)
+            self._notice("Tuning has ended. Its conclusion is under Trade-off.")
 
-        with controller.lock:
+        with controller.together():
+            controller.conclusion = None
             controller.tuning = controller.tuning or controller.start(search, Urgency.SEARCH)
-            controller.publish()
 
     def stop_tuning(self) -> None:
         with self._controller.lock:
@@ -132,5 +137,16 @@ class RecipeCommands(Commands):
             self._controller.publish()
 
 
-def _with(names: tuple[str, ...], name: str, present: bool) -> list[str]:
-    return [each for each in names if each != name] + [name] * present
+def _conclusion(best: Result) -> Conclusion:
+    if best.search and best.search.decided:
+        return Conclusion(best.conclusion, best.recipe)
+    if best.search and best.search.ending == "too few samples":
+        return Conclusion(f"The setting stays. {best.conclusion}", failed=True)
+    return _STOPPED
+
+
+def _write(result: Result | Compared, kind: str, file: Path, samples: int) -> None:
+    if kind == "report":
+        return result.report(file, samples=samples)
+    assert isinstance(result, Result)
+    return (result if kind == "model" else result.recipe).save(file)

@@ -44,6 +44,8 @@ class Controller(ABC):
         self.lock = threading.RLock()
         self.listeners: WeakSet[Listener] = WeakSet()
         self.error: str | None = None
+        #: Where each kind of file was last saved.
+        self.saved: dict[str, str] = {}
         self._reported = 0.0
         self._publishing = True
 
@@ -76,11 +78,11 @@ class Controller(ABC):
     def together(self) -> Iterator[None]:
         """Tell the listeners only of the outcome of the block's changes."""
         with self.lock:
-            self._publishing = False
+            outer, self._publishing = self._publishing, False
             try:
                 yield
             finally:
-                self._publishing = True
+                self._publishing = outer
                 self.publish()
 
     def publish(self) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 from weakref import WeakValueDictionary
 
 from workbench.bench import Workbench
@@ -36,6 +36,14 @@ class Subject:
         return Subject(self.controller, self.controller.recipe_of(setting))
 
 
+class Conclusion(NamedTuple):
+    """How the last tuning ended, and the recipe that it chose, if any."""
+
+    text: str
+    recipe: Recipe | None = None
+    failed: bool = False
+
+
 class RecipeController(Controller):
     """A bench and a current recipe. The page knows each recipe by a number, its *setting*.
 
@@ -51,6 +59,7 @@ class RecipeController(Controller):
         self.pins: list[int] = []
         self.previous: Recipe | None = None
         self.tuning: Job | None = None
+        self.conclusion: Conclusion | None = None
         #: How many recipes the bench has measured.
         self.trials = 0
         self._edits_bench = recipe is None
@@ -152,6 +161,7 @@ class RecipeController(Controller):
             if not self.listeners:
                 for job in filter(None, (self._run, self.tuning)):
                     WORKER.cancel(job)
+                self.tuning = None
 
     def _go(self, history: list[Recipe], position: int) -> None:
         self._restore(history, position, self.recipe)

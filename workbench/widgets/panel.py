@@ -1,5 +1,6 @@
 """The widgets: each is the same front end, showing all of itself or one part."""
 
+import uuid
 from typing import Any, ClassVar
 
 import anywidget
@@ -42,6 +43,13 @@ class Widget(anywidget.AnyWidget):
         options |= {"step": step, "height": options.get("height") or self._height}
         super().__init__(_options={"panel": self._part, "still": self._still.name, **options})
         self.on_msg(self._receive)
+
+    def open(self) -> None:
+        """Open the channel, and tell the page its name, by which it can be listened to directly."""
+        if self.comm is None:
+            self._model_id = uuid.uuid4().hex
+            self._options = self._options | {"id": self._model_id}
+        super().open()
 
     def close(self) -> None:
         """Stop this widget's work, and let go of the workbench."""
@@ -97,7 +105,7 @@ class Widget(anywidget.AnyWidget):
         if in_kernel():
             self._still.show()
             self._controller.join(self)
-            picture = "<small>Run this cell in JupyterLab for the live view.</small>"
+            picture = "<small>Run this cell in Jupyter for the live view.</small>"
         else:
             picture = self._still.html()
         return {**data, "text/plain": repr(self), "text/html": picture}, metadata
@@ -186,9 +194,15 @@ class TradeOff(Panel):
 
 
 class Layers(Panel):
-    """The error budget, error along the network, the kernels, and the samples that changed most."""
+    """The error budget, error along the network, and the kernels."""
 
     _part, _height = "layers", 680
+
+
+class Outputs(Panel):
+    """What both models answered for a sample, and where that sample's error enters."""
+
+    _part, _height = "outputs", 680
 
 
 class Tokens(Panel):

@@ -23,7 +23,7 @@ _CONTROLS = {
 
 def state_of(controller: Controller) -> dict[str, Any]:
     stem = re.sub(r"[^\w.-]+", "_", controller.name)
-    files = {"report": f"{stem}.report.html"}
+    files = {"report": f"{stem}.report.html"} | controller.saved
     state = {
         "title": controller.name,
         "setting": controller.subject.number,
@@ -32,13 +32,13 @@ def state_of(controller: Controller) -> dict[str, Any]:
     if isinstance(controller, RecipeController):
         model = f"{stem}.int8{controller.bench.project.model.suffix}"
         files = {"model": model, "recipe": f"{stem}.recipe.toml", **files}
-        return state | {"files": files} | _of_recipe(controller, model)
+        return state | {"files": files} | _of_recipe(controller, files["model"])
     target = controller.subject.result.target
     return state | {"files": files, "target": target.name, "targets": [(target.name, target.title)]}
 
 
 def _of_recipe(controller: RecipeController, model_file: str) -> dict[str, Any]:
-    recipe, previous = controller.recipe, controller.previous
+    recipe, previous, ended = controller.recipe, controller.previous, controller.conclusion
     return {
         "target": recipe.target,
         "targets": [(name, target.title) for name, target in targets().items()],
@@ -52,6 +52,12 @@ def _of_recipe(controller: RecipeController, model_file: str) -> dict[str, Any]:
         "pins": controller.pins,
         "measured": controller.trials,
         "tuning": controller.tuning is not None,
+        "conclusion": ended
+        and {
+            "text": ended.text,
+            "failed": ended.failed,
+            "setting": ended.recipe and controller.setting(ended.recipe),
+        },
         "python": "\n".join(
             [
                 "import workbench as wb\n",

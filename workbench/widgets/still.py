@@ -16,6 +16,13 @@ from workbench.widgets.cells import attended
 from workbench.widgets.controller import Controller, Measured, explain
 from workbench.widgets.worker import WORKER, Job, Urgency
 
+#: In a reopened notebook, JupyterLab would say "model not found" of the widget that comes next.
+_UNDER = """<style>
+.jp-OutputArea-child:has(.wb-still) + .jp-OutputArea-child:has(> .jupyter-widgets:not(:has(*))) {
+  display: none;
+}
+</style><small>This is a still of the view. Run the cell to use it.</small>"""
+
 
 class Still:
     def __init__(self, controller: Controller, step: str | None, measures: bool) -> None:
@@ -38,7 +45,7 @@ class Still:
     def show(self) -> None:
         """Put it in the running cell: finished, for a tool like nbconvert that will not wait."""
         self._drawn = None if attended() else self._controller.subject
-        text = self.html() if self._drawn else "<p>Waiting for the kernel…</p>"
+        text = self.html() if self._drawn else "<p>Opening the view…</p>"
         self._handle = display(self._bundle(text), raw=True, display_id=self.name)  # type: ignore[no-untyped-call]
 
     def update(self) -> None:
@@ -60,4 +67,5 @@ class Still:
         self._handle.update(self._bundle(self.html()), raw=True)
 
     def _bundle(self, text: str) -> dict[str, str]:
-        return {"text/html": f'<div class="{self.name}">{text}</div>', "text/plain": ""}
+        html = f'<div class="wb-still {self.name}">{text}{_UNDER}</div>'
+        return {"text/html": html, "text/plain": ""}

@@ -46,31 +46,32 @@ class LogSpectrum:
     """
 
     def __init__(self, wave: Array, scale: float) -> None:
-        spectrum, power = _spectrum(wave, _HOP), _power(wave, _HOP)
+        values, power = spectrum(wave, _HOP), _power(wave, _HOP)
         self._wave, self.shape = wave, power.shape
-        self._bands = np.searchsorted(_STARTS, np.arange(spectrum.shape[1]), "right") - 1
-        self._slopes = spectrum / (power + _floor(power))[:, self._bands] / np.sqrt(power.size)
+        self._bands = np.searchsorted(_STARTS, np.arange(values.shape[1]), "right") - 1
+        self._slopes = values / (power + _floor(power))[:, self._bands] / np.sqrt(power.size)
         self._slopes *= scale * 20 / np.log(10)
 
     def weigh(self, error: Array) -> Array:
-        moved = (self._slopes.conj() * _spectrum(error, _HOP)).real
+        moved = (self._slopes.conj() * spectrum(error, _HOP)).real
         return np.asarray(np.add.reduceat(moved, _STARTS, axis=1))
 
     def transposed(self, probe: Array) -> Array:
-        spectrum = self._slopes * probe[:, self._bands]
-        frames = np.fft.ifft(spectrum, _WINDOW).real * _WINDOW * np.hanning(_WINDOW)
+        values = self._slopes * probe[:, self._bands]
+        frames = np.fft.ifft(values, _WINDOW).real * _WINDOW * np.hanning(_WINDOW)
         places = np.arange(len(frames))[:, None] * _HOP + np.arange(_WINDOW)
         padded = np.bincount(places.ravel(), frames.ravel(), self._wave.size + _WINDOW)
         return padded[_WINDOW // 2 : -_WINDOW // 2].astype(np.float32).reshape(self._wave.shape)
 
 
-def _spectrum(wave: Array, hop: int) -> Array:
+def spectrum(wave: Array, hop: int) -> Array:
+    """Return the short-time Fourier transform, as `[frame, frequency]`."""
     padded = np.pad(wave.ravel(), (_WINDOW // 2, _WINDOW // 2))
     return np.fft.rfft(sliding_window_view(padded, _WINDOW)[::hop] * np.hanning(_WINDOW))
 
 
 def _power(wave: Array, hop: int) -> Array:
-    return np.asarray(np.add.reduceat(np.abs(_spectrum(wave, hop)) ** 2, _STARTS, axis=1))
+    return np.asarray(np.add.reduceat(np.abs(spectrum(wave, hop)) ** 2, _STARTS, axis=1))
 
 
 def _floor(power: Array) -> float:

@@ -36,6 +36,12 @@ class Parting:
         self.original, self.other = _with_types(original), _with_types(other)
         self.samples = samples[:: -(-len(samples) // _FEEDS)]
 
+    def on(self, samples: Samples) -> "Parting":
+        """Return the same twins, compared on other samples."""
+        other = Parting(self.original, self.other, samples)
+        vars(other)["twins"] = self.twins
+        return other
+
     @cached_property
     def twins(self) -> dict[str, Twin]:
         return find_twins(self.original, self.other, self.samples)

@@ -1,9 +1,10 @@
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 from workbench.algorithms.naming import matching, named
 from workbench.algorithms.neighbours import releasing_followers
 from workbench.calibration.statistics import Statistics
-from workbench.graph.graph import Node
+from workbench.graph.graph import Graph, Node
 from workbench.graph.patterns import source
 from workbench.passes.base import Pass
 from workbench.passes.options import option
@@ -25,6 +26,7 @@ class KeepFloat(Pass):
     nodes: tuple[str, ...] = option((), "Names of nodes; one in a subgraph is named by its path.")
     patterns: tuple[str, ...] = option((), "Shell-style patterns for names, such as */attention/*.")
     op_types: tuple[str, ...] = option((), "Operator types, such as Softmax.")
+    exceptions: tuple[str, ...] = option((), "Nodes that the patterns and types leave alone.")
 
     def apply(self, plan: Draft, statistics: Statistics) -> None:
         if not (chosen := self._chosen(plan)):
@@ -38,13 +40,34 @@ class KeepFloat(Pass):
                 else:
                     plan.decline(node, "it is float already")
 
-    def _chosen(self, plan: Draft) -> dict[Node, str]:
-        graph = plan.graph
-        chosen = dict(filter(None, (named(plan, name, self.name) for name in self.nodes)))
+    def keeps(self, graph: Graph, name: str) -> bool:
+        """Tell whether the options choose a node."""
+        matched = any(node.name == name for _, nodes in self._groups(graph) for node in nodes)
+        return name in _heirs(graph, self.nodes) or (
+            matched and name not in _heirs(graph, self.exceptions)
+        )
+
+    def without(self, graph: Graph, name: str) -> dict[str, list[str]]:
+        """Return options that choose the same nodes, but for this one."""
+        nodes = [each for each in self.nodes if name not in _heirs(graph, [each])]
+        matched = replace(self, nodes=()).keeps(graph, name)
+        return {"nodes": nodes, "exceptions": [*self.exceptions, *[name] * matched]}
+
+    def _groups(self, graph: Graph) -> list[tuple[str, list[Node]]]:
         groups = [(pattern, matching(graph, pattern)) for pattern in self.patterns]
-        groups += [(op, [n for n in graph.nodes if n.op == op]) for op in self.op_types]
-        for label, nodes in groups:
-            chosen |= dict.fromkeys(nodes, f"it matches {label}")
+        return groups + [(op, [n for n in graph.nodes if n.op == op]) for op in self.op_types]
+
+    def _chosen(self, plan: Draft) -> dict[Node, str]:
+        chosen, spared = (
+            dict(filter(None, (named(plan, name, self.name) for name in names)))
+            for names in (self.nodes, self.exceptions)
+        )
+        for label, nodes in self._groups(plan.graph):
+            chosen |= {node: f"it matches {label}" for node in nodes if node not in spared}
             if not nodes:
                 plan.warnings.append(f"keep_float: no node matches {label!r}.")
         return chosen
+
+
+def _heirs(graph: Graph, names: Iterable[str]) -> set[str]:
+    return {name if name in graph.by_name else graph.node_heirs.get(name, name) for name in names}

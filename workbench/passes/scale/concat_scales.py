@@ -33,7 +33,7 @@ class ConcatScales(Pass):
                 if not operand or not output or operand.group == output.group:
                     continue
                 if reason := self._objection(plan, statistics, operand, output):
-                    plan.decline(concat, reason)
+                    plan.decline(concat, reason, tensor)
                 else:
                     plan.share_scale(operand, output)
                     plan.note(concat, "shared scale", f"{tensor} takes the output's scale")

@@ -36,8 +36,8 @@ export async function link(sources, entry) {
 }
 
 /**
- * Stands in for a widget, and loads it when it is first drawn. anywidget waits 2 s for a widget to
- * initialize, and after that drops every message from the kernel.
+ * Stands in for a widget, and loads it when it is first drawn. anywidget gives a widget only 2 s
+ * to initialize.
  * @template Context
  * @param {() => Promise<{ default: () => Record<"initialize" | "render", (context: Context) => unknown> }>} load
  */

@@ -1,34 +1,25 @@
 // What anywidget calls: joins the widget's channel to a `Kernel`, and mounts the chosen panel.
 
+import { connect } from "./core/channel.js";
 import { h } from "./core/dom.js";
-import { inflate } from "./core/inflate.js";
-import { Kernel } from "./core/kernel.js";
 import { effect, root } from "./core/signals.js";
 import { selection } from "./shell/selection.js";
 import { shell } from "./shell/shell.js";
 
+/** @import { Kernel } from "./core/kernel.js" */
 /** @import { Model } from "./core/messages.js" */
 
 export default () => {
-  /** @type {Kernel | undefined} */
-  let connected;
+  /** @type {Kernel} */
+  let kernel;
   return {
     // A listener that `render` adds goes with its view, and JupyterLab may draw an output again.
     /** @param {{ model: Model }} context */
     initialize({ model }) {
-      let queue = Promise.resolve(); // so that no message overtakes one that is being inflated
-      model.on("msg:custom", (message, buffers) => {
-        const receive = async () => {
-          if (message.type !== "answer" || !message.deflated) connected?.receive(message, buffers);
-          else connected?.receive({ ...message, data: await inflate(buffers[0]) });
-        };
-        queue = queue.then(receive).catch(reportError);
-      });
+      kernel = connect(model);
     },
     /** @param {{ model: Model, el: HTMLElement }} context */
     render({ model, el }) {
-      connected ??= new Kernel((message) => model.send(message));
-      const kernel = connected;
       const { panel, step, node, height, still } = model.get("_options");
       return root(() => {
         const ui = selection(kernel, { step, node });

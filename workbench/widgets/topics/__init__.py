@@ -7,10 +7,11 @@ from workbench.widgets.topics import (  # noqa: F401
     inspector,
     measurements,
     netron,
-    samples,
+    outputs,
     scales,
     tokens,
     tradeoff,
+    written,
 )
 from workbench.widgets.topics.topic import TOPICS, deflated, plain, sendable
 

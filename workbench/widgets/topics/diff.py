@@ -31,7 +31,7 @@ class Diff(NamedTuple):
 def diff_of(subject: Subject, step: str, against: int | None = None) -> Diff:
     """Return what a step compares: for a pass that is off, the model with it and without."""
     result = subject.result
-    if step == ALL:
+    if step not in (LAST, *(each.name for each in subject.recipe.passes)):
         return overall_diff(result)
     if step == LAST:
         earlier = result if against is None else subject.other(against).result
@@ -50,7 +50,7 @@ def diff_of(subject: Subject, step: str, against: int | None = None) -> Diff:
 def _undone(step: Step, with_it: Snapshot, without: Snapshot) -> Diff:
     missed = [
         Change(node, f"not {action}", f"with the pass on, {reason}")
-        for node, action, reason in changes_of(step)
+        for node, action, reason, _ in step.record.changes
         if action not in ("declined", "measured")
     ]
     labels = {"before": f"With {step.name}", "after": f"Without {step.name}"}
@@ -60,7 +60,7 @@ def _undone(step: Step, with_it: Snapshot, without: Snapshot) -> Diff:
 def step_diff(step: Step) -> Diff:
     labels = {"before": f"Before {step.name}", "after": f"After {step.name}"}
     snapshots = step.snapshot_before, step.snapshot_after
-    return Diff(step.name, step.name, step.summary, *snapshots, labels, changes_of(step))
+    return Diff(step.name, step.name, step.summary, *snapshots, labels, step.record.changes)
 
 
 def overall_diff(result: Result) -> Diff:
@@ -75,16 +75,6 @@ def overall_diff(result: Result) -> Diff:
     return Diff(ALL, "All passes", summary, start, result.snapshot, labels)
 
 
-def changes_of(step: Step) -> list[Change]:
-    return [Change(*row) for row in step.changes[list(Change._fields)].itertuples(index=False)]
-
-
-def tally(step: Step) -> Json:
-    actions = step.changes["action"].tolist()
-    declined = actions.count("declined")
-    return {"changed": len(actions) - declined - actions.count("measured"), "declined": declined}
-
-
 def drawing(diff: Diff) -> Json:
     nodes = with_folds(graph_diff(diff.before.plan, diff.after.plan, diff.changes))
     return {"subject": diff.step, "labels": diff.labels, **nodes}
@@ -93,14 +83,14 @@ def drawing(diff: Diff) -> Json:
 def listing(diff: Diff, result: Result) -> Json:
     places = {node.name: place for place, node in enumerate(diff.before.plan.graph.nodes)}
     reasons = defaultdict[tuple[str, str], list[str]](list)
-    for node, action, reason in diff.changes:
+    for node, action, reason, _ in diff.changes:
         reasons[node, action].append(reason)
     done_first = sorted(reasons, key=lambda key: (key[1] == "declined", places.get(key[0], -1)))
     rows = [{"node": n, "action": a, "reasons": reasons[n, a]} for n, a in done_first]
     listed: Json = {"title": diff.title, "summary": diff.summary, "rows": rows}
     if diff.step == ALL:
-        steps = [step for step in result.steps.values() if len(step.changes)]
-        listed["passes"] = [{"name": s.name, "summary": s.summary, **tally(s)} for s in steps]
+        steps = [step for step in result.steps.values() if step.record.changes]
+        listed["passes"] = [{"name": s.name, "summary": s.summary, **s.tally} for s in steps]
     return listed
 
 
@@ -127,7 +117,7 @@ def changes(subject: Subject, step: str, against: int | None) -> Json:
 
 @topic(Urgency.DRAW)
 def tallies(subject: Subject) -> Json:
-    return {name: tally(step) for name, step in subject.result.steps.items()}
+    return {name: step.tally for name, step in subject.result.steps.items()}
 
 
 def _differing(earlier: Result, later: Result) -> list[Change]:
@@ -136,7 +126,7 @@ def _differing(earlier: Result, later: Result) -> list[Change]:
         {
             (step.name, change.node, change.action): change.reason
             for step in result.steps.values()
-            for change in changes_of(step)
+            for change in step.record.changes
         }
         for result in (earlier, later)
     )

@@ -100,19 +100,20 @@ class _Drawing:
         plan, graph = self._plan, self._plan.graph
         edges = [node.edge(index) for index in range(len(node.inputs))]
         stored = [q for e in edges if e.tensor in graph.constants and (q := plan.quantizer(e))]
+        constants = [tensor for tensor in node.inputs if tensor in graph.constants]
         weighted = bool(weights_of(graph, node))
         self.places[node.name] = {
             "scope": node.scope,
             "layer": node.op in WEIGHTED or weighted,
             "weighted": weighted,
             "shape": self._works_on_shapes(node),
+            "tensors": [*filter(None, node.outputs), *constants],
         }
         self.nodes[node.name] = {
             "op": node.op.rpartition("::")[2],
             "integer": plan.is_integer(node),
             "weight": _weight_label(plan.format_of(node), stored[0]) if stored else None,
         }
-        constants = [tensor for tensor in node.inputs if tensor in graph.constants]
         self.tables[node.name] = plan.forms.get(node.name), plan.adjustment(node), constants
         for edge in edges:
             self._connect(edge, node.name)

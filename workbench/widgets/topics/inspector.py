@@ -12,7 +12,6 @@ from workbench.graph.patterns import results
 from workbench.plan.quantizer import Method
 from workbench.result import Result
 from workbench.widgets.history import Subject
-from workbench.widgets.topics.diff import changes_of
 from workbench.widgets.topics.graph_diff import port_name
 from workbench.widgets.topics.scales import channel_columns
 from workbench.widgets.topics.topic import Json, topic
@@ -33,7 +32,7 @@ def node(subject: Subject, name: str | None) -> Json:
         "decisions": [
             {"step": step.name, "action": change.action, "reason": change.reason}
             for step in result.steps.values()
-            for change in changes_of(step)
+            for change in step.record.changes
             if change.node == name
         ],
     }
@@ -43,7 +42,8 @@ def node(subject: Subject, name: str | None) -> Json:
             "form": form.title if (form := result.plan.forms.get(name)) else "float",
             "integer": result.plan.is_integer(found),
             "quantized": result.plan.is_quantized(found),
-            "keptFloat": recipe.is_enabled("keep_float") and name in recipe["keep_float"].nodes,
+            "keptFloat": recipe.is_enabled("keep_float")
+            and recipe["keep_float"].keeps(graph, name),
             "quantizers": _quantizers(result, _edges(result, found)),
             "format": _format(result, found),
         }
@@ -99,6 +99,8 @@ def _edges(result: Result, node: Node) -> Iterator[tuple[str, Edge]]:
 
 def _quantizers(result: Result, edges: Iterator[tuple[str, Edge]]) -> list[Json]:
     plan, numbers, found = result.plan, result.snapshot.numbers, {}
+    ranges = result.recipe["activation_ranges"]
+    exceptions = dict(ranges.methods) if result.recipe.is_enabled(ranges.name) else {}
     for role, edge in edges:
         if (pair := plan.quantizer(edge)) is None:
             if unit := plan.token_grid(edge):
@@ -117,6 +119,7 @@ def _quantizers(result: Result, edges: Iterator[tuple[str, Edge]]) -> list[Json]
             "range": (grid.low.min(), grid.high.max()),
             "group": pair.group if pair.group != edge.tensor else None,
             "method": pair.rule.method if pair.kind == "activation" and not pair.pinned else None,
+            "ownMethod": edge.tensor in exceptions,
         }
     return list(found.values())
 

@@ -9,8 +9,10 @@ import onnx
 
 from workbench.errors import WorkbenchError
 from workbench.graph.graph import Array, Graph, element_type
+from workbench.graph.operators import QDQ
 from workbench.io.write import to_proto
-from workbench.result import Result
+from workbench.measure.snapshot import Snapshot
+from workbench.targets.numbering import numbered, restore_names, with_origins
 from workbench.widgets.history import Subject
 from workbench.widgets.scripts import STATIC, netron_file
 from workbench.widgets.topics.diff import ALL, diff_of, drawing
@@ -33,6 +35,9 @@ PAPER = """<style>
 
 #: Constants with more elements are sent without their values. A weight's steps have fewer.
 LARGE = 4096
+_CONVERSIONS = QDQ | {"Transpose", "ReorderInput", "ReorderOutput"}
+#: A node's name and operator, and the node of the plan that it was made for.
+Drawn = tuple[str, str, str]
 
 
 @topic(Urgency.DRAW)
@@ -51,11 +56,13 @@ def model(
 ) -> WithBytes:
     """Of a model with blocks, send a `part`: by default that with the node `near`, or the first."""
     diff = diff_of(subject, step, against)
-    outline = (diff.before if side == "before" else diff.after).outline
+    snapshot = diff.before if side == "before" else diff.after
+    outline = snapshot.outline
     if side == "runtime":
-        proto, caption = _runtime_model(subject.result), "After the runtime's own optimizations"
+        (proto, drawn), caption = _runtime_model(snapshot), "After the runtime's own optimizations"
     else:
         proto, caption = _light(outline.graph), diff.labels[side]
+        drawn = [(node.name, node.op, outline.origins[node.name]) for node in outline.graph.nodes]
     titles, homes = blocks_of(drawing(diff))
     rest = len(titles)
     if part is None:
@@ -68,6 +75,7 @@ def model(
         "caption": f"{caption}. Large weights are left out.",
         "parts": titles and [*titles, "Outside the blocks", "The whole model, which is slow"],
         "part": part,
+        "names": list(_stand_ins(snapshot.plan.graph, drawn).items()),
     }
     return WithBytes(data, proto.SerializeToString())
 
@@ -98,11 +106,29 @@ def _light(graph: Graph) -> onnx.ModelProto:
     return to_proto(graph, store)
 
 
-def _runtime_model(result: Result) -> onnx.ModelProto:
-    if (proto := result.runtime_model) is None:
-        raise WorkbenchError(f"{result.target.title} does not give the graph that it runs as ONNX.")
+def _runtime_model(snapshot: Snapshot) -> tuple[onnx.ModelProto, list[Drawn]]:
+    lowered, target = snapshot.lowered, snapshot.target
+    if (proto := target.runtime_model(numbered(lowered.graph))) is None:
+        raise WorkbenchError(f"{target.title} does not give the graph that it runs as ONNX.")
+    made = list(with_origins(lowered.graph, proto.graph))
+    restore_names(lowered.graph, proto.graph)
     _lighten(proto.graph)
-    return proto
+    for node, _ in made:
+        node.name = node.name or node.output[0]
+    return proto, [(n.name, n.op_type, lowered.origins.get(origin, "")) for n, origin in made]
+
+
+def _stand_ins(graph: Graph, drawn: list[Drawn]) -> dict[str, str]:
+    """Return what is drawn for each of a plan's nodes: its kernel, or what it is fused into."""
+    names: dict[str, str] = {}
+    for name, op, origin in drawn:
+        own = graph.by_name.get(origin)
+        if own and (op not in _CONVERSIONS or op == own.op):
+            names[origin] = name if op.endswith(own.op) else names.get(origin, name)
+    for node in graph.nodes:
+        before = (maker.name for tensor in node.inputs if (maker := graph.producer(tensor)))
+        names.setdefault(node.name, next((names[each] for each in before if names[each]), ""))
+    return names
 
 
 def _lighten(graph: onnx.GraphProto) -> None:

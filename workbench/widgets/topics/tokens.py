@@ -1,7 +1,6 @@
 """What a language model reads and writes, with how far each token moved."""
 
 import re
-from os.path import commonprefix
 
 import numpy as np
 import pandas as pd
@@ -64,18 +63,12 @@ def marked(table: pd.DataFrame) -> Json:
 
 def continuations(generation: Generation) -> Json:
     """Return both texts, each as the part that they share and the rest."""
-    texts, pieces = (generation.reference, generation.quantized), generation.tokens["text"].tolist()
-    same, count = commonprefix(texts), generation.parts_at  # noqa: RUF071 - they are no paths
-    # Two tokens may begin alike, and a tokenizer may drop the space that starts a text.
-    whole = "".join(pieces[:count])
-    same = next((each for each in (whole, whole.lstrip()) if same.startswith(each)), same)
-    gap = " " * (pieces[0].startswith(" ") and not generation.reference.startswith(" "))
+    (same, rests), first = generation.parted(), generation.tokens["text"].iloc[0]
+    gap = " " * (first.startswith(" ") and not generation.reference.startswith(" "))
     return {
         "prompt": generation.prompt + gap,
         "same": same,
-        "rests": [text.removeprefix(same) for text in texts],
-        "parting": "Both models write the same."
-        if count is None
-        else f"They part at token {count + 1}.",
+        "rests": rests,
+        "parting": generation.parting,
         **marked(generation.tokens),
     }

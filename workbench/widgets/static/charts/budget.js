@@ -4,7 +4,7 @@ import { swatch } from "../core/controls.js";
 import { h } from "../core/dom.js";
 import { percent, share } from "../core/format.js";
 
-/** @import { Budget, BudgetRow } from "../core/topics.js" */
+/** @import { BudgetRow, Shares } from "../core/topics.js" */
 /** @import { Choosing } from "./chart.js" */
 
 const BARS = 7;
@@ -34,10 +34,14 @@ export function bars(rows, most = BARS) {
 }
 
 /**
- * @param {Budget} budget
+ * @param {Shares} budget
  * @param {Choosing<BudgetRow>} choosing
  */
-export function budgetChart({ summary, rows }, { choose, chosen }) {
+export function budgetChart(
+  { summary, rows },
+  { choose, chosen },
+  title = "Where the outputs' error comes from",
+) {
   const { bars: shown, rest } = bars(rows);
   /** @type {(from: number, to: number) => string} */
   const span = (from, to) => `left: ${100 * from}%; width: ${100 * (to - from)}%`;
@@ -74,7 +78,7 @@ export function budgetChart({ summary, rows }, { choose, chosen }) {
   return h(
     "figure.budget",
     { "data-chart": "budget" },
-    h("figcaption", h("b", "Where the outputs' error comes from")),
+    h("figcaption", h("b", title)),
     h("p", summary),
     shown.length > 0 && [
       h("div.shares", shown.map(line)),

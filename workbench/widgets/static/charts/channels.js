@@ -6,8 +6,10 @@ import { count, number } from "../core/format.js";
 import { chart } from "./chart.js";
 import { columnsAxis } from "./scale.js";
 
-/** @import { Channels, Sides } from "../core/topics.js" */
+/** @import { Channels, Labels, Sides } from "../core/topics.js" */
 /** @import { Axis, Scale } from "./scale.js" */
+
+const SIDES = /** @type {const} */ (["before", "after"]);
 
 /**
  * @param {string} name
@@ -16,49 +18,51 @@ import { columnsAxis } from "./scale.js";
  */
 export function channelRanges(name, sides, height) {
   const over = present(sides).flatMap(([, { low, high }]) => [0, ...low, ...high]);
-  return channelChart(name, sides, height, { over, title: "range" }, (side, y) =>
+  return channelChart({ name, height, y: { over, title: "range" } }, sides, (side, y) =>
     side.low.map((low, index) => [y(low), y(side.high[index])]),
   );
 }
 
 /**
  * @param {string} name
- * @param {Sides<Channels>} sides
+ * @param {Sides<Partial<Channels>>} sides
  * @param {number} height
+ * @param {Labels} [names] What the two sides are.
  */
-export function channelLevels(name, sides, height) {
+export function channelLevels(name, sides, height, names) {
   const over = present(sides).flatMap(([, { levels }]) => [0, ...(levels ?? [])]);
-  return channelChart(name, sides, height, { over, title: "levels used", whole: true }, (side, y) =>
+  const axis = { over, title: "levels used", whole: true };
+  return channelChart({ name, height, y: axis, names }, sides, (side, y) =>
     (side.levels ?? []).map((levels) => [y(0), y(levels)]),
   );
 }
 
 /**
- * @param {Sides<Channels>} sides
- * @returns {[tone: string, side: Channels][]}
+ * @template Side
+ * @param {Sides<Side>} sides
+ * @returns {[tone: keyof Labels, side: Side][]}
  */
-const present = ({ before, after }) =>
-  Object.entries({ before, after }).flatMap(([tone, side]) => (side ? [[tone, side]] : []));
+const present = (sides) => SIDES.flatMap((tone) => (sides[tone] ? [[tone, sides[tone]]] : []));
 
 /**
- * @param {string} name
- * @param {Sides<Channels>} sides
- * @param {number} height
- * @param {Axis} y
- * @param {(side: Channels, y: Scale) => number[][]} spansOf Each bar's bottom and top, in pixels.
+ * @template {Partial<Channels>} Side
+ * @param {{ name: string, height: number, y: Axis, names?: Labels }} frame
+ * @param {Sides<Side>} sides
+ * @param {(side: Side, y: Scale) => number[][]} spansOf Each bar's bottom and top, in pixels.
  */
-function channelChart(name, sides, height, y, spansOf) {
+function channelChart({ name, height, y, names }, sides, spansOf) {
   const shown = present(sides);
-  const length = Math.max(...shown.map(([, side]) => side.low.length));
+  const length = Math.max(...shown.map(([, side]) => (side.low ?? side.levels)?.length ?? 0));
   const last = shown[shown.length - 1][1];
   /** @param {number} value */
   const describe = (value) => {
     const index = Math.round(value);
-    /** @param {[string, Channels]} side */
-    const line = ([tone, { low, high, levels }]) =>
-      (shown.length > 1 ? `${tone}: ` : "") +
-      `${number(low[index])} to ${number(high[index])}` +
-      (levels?.[index] ? `, ${count(levels[index], "level")}` : "");
+    /** @param {(typeof shown)[number]} side */
+    const line = ([tone, { low, high, levels }]) => {
+      const range = low && `${number(low[index])} to ${number(high?.[index])}`;
+      const facts = [range, levels?.[index] && count(levels[index], "level")].filter(Boolean);
+      return (shown.length > 1 ? `${names?.[tone] ?? tone}: ` : "") + facts.join(", ");
+    };
     return [`Channel ${index}`, ...shown.map(line)].join("\n");
   };
   return chart({ name, height, x: columnsAxis(length, "channel"), y, describe }, (x, y, area) => {
@@ -83,6 +87,6 @@ function channelChart(name, sides, height, y, spansOf) {
       });
     /** @param {number} index */
     const flag = (index) => s("path.flag", { d: `M${x(index) - 3.5} ${area.top - 8}h7l-3.5 6z` });
-    return [layer(false), layer(true), last.outliers.map(flag)];
+    return [layer(false), layer(true), last.outliers?.map(flag)];
   });
 }

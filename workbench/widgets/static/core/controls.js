@@ -1,7 +1,7 @@
 // The few controls that every panel is made from.
 
 import { h, live, s } from "./dom.js";
-import { effect } from "./signals.js";
+import { effect, signal } from "./signals.js";
 
 /** @import { Attributes, Child, On } from "./elements.js" */
 /** @import { Topic } from "./kernel.js" */
@@ -118,6 +118,30 @@ export const swatch = (tone, label, shape) =>
  */
 export const prose = (text) =>
   text.split("`").map((part, index) => (index % 2 ? h("span.mono", part) : part));
+
+/**
+ * The first few of some things, and a button that shows the rest.
+ * @template T
+ * @param {T[]} items
+ * @param {number} few
+ * @param {(item: T, index: number) => Child} draw
+ */
+export function some(items, few, draw) {
+  const all = signal(items.length <= few + 1);
+  return live(h("span.contents"), () => [
+    (all.value ? items : items.slice(0, few)).map(draw),
+    !all.value &&
+      h(
+        "button.link.more",
+        { type: "button", onclick: () => (all.value = true) },
+        `and ${items.length - few} more`,
+      ),
+  ]);
+}
+
+/** @type {(title: string, note: Child, plot: HTMLElement) => HTMLElement} */
+export const card = (title, note, plot) =>
+  h("figure", h("figcaption", h("b", title), h("span.faint", note)), plot);
 
 /** @param {string} text */
 export const empty = (text) => h("div.empty", text);

@@ -8,9 +8,9 @@ export type Value = string | number | boolean | null | undefined;
 type Name =
   | `aria-${string}`
   | `data-${string}`
-  | ("class" | "hidden" | "role" | "style" | "tabindex" | "title")
+  | ("class" | "hidden" | "inert" | "role" | "style" | "tabindex" | "title")
   | ("checked" | "disabled" | "max" | "min" | "required" | "step" | "type" | "value")
-  | ("alt" | "colspan" | "placeholder" | "rows" | "sandbox" | "src" | "wrap")
+  | ("alt" | "colspan" | "controls" | "href" | "placeholder" | "rows" | "sandbox" | "src" | "wrap")
   | ("cx" | "cy" | "d" | "height" | "r" | "rx" | "width" | "x" | "y")
   | ("preserveAspectRatio" | "stroke-width" | "transform" | "viewBox");
 

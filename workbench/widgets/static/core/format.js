@@ -47,6 +47,9 @@ export function share(part) {
   return `${part < 0.0995 ? Number((100 * part).toFixed(1)) : Math.round(100 * part)}%`;
 }
 
+/** @param {number} ratio */
+export const times = (ratio) => `${number(ratio, 2)}×`;
+
 /** @param {Figure} ms */
 export function duration(ms) {
   if (ms == null) return MISSING;

@@ -4,7 +4,7 @@
 import { effect, onCleanup, signal } from "./signals.js";
 
 /** @import { Answer, Commands, FromKernel, Notice, Progress, State, ToKernel } from "./messages.js" */
-/** @import { Signal } from "./signals.js" */
+/** @import { Computed, Signal } from "./signals.js" */
 /** @import { Topics } from "./topics.js" */
 
 /**
@@ -31,6 +31,8 @@ export class Kernel {
   notice = signal(null);
   /** Whether a change has been sent that `state` does not show yet. */
   ahead = signal(false);
+  /** Whether it has stopped or restarted, so that nothing will be answered again. */
+  dead = signal(false);
 
   #send;
   /** @type {Map<string, Answer & { buffers: DataView[] }>} */
@@ -50,7 +52,11 @@ export class Kernel {
   /** @param {(message: ToKernel) => void} send */
   constructor(send) {
     this.#send = send;
-    send({ type: "hello" });
+  }
+
+  /** Ask for the state. That makes the kernel forget what is watched, so nothing is until it comes. */
+  hello() {
+    this.#send({ type: "hello" });
   }
 
   /**
@@ -112,6 +118,34 @@ export class Kernel {
     this.do(name, args);
   }
 
+  /**
+   * The value of a control that changes the recipe. It is the user's while the change is under way,
+   * and then the recipe's again, so one that is refused does not stay on screen.
+   * @template T
+   * @param {() => T} read
+   * @param {(value: T) => void} change
+   * @param {Computed<boolean>} [stale] Whether `read` has yet to catch up with the recipe.
+   * @returns {{ value: T }}
+   */
+  control(read, change, stale) {
+    /** @type {T[]} */
+    let pending = [];
+    const current = () => {
+      const [value, busy] = [read(), [this.ahead.value, stale?.value].some(Boolean)];
+      if (!busy) pending = [];
+      return pending.length ? pending[0] : value;
+    };
+    return {
+      get value() {
+        return current();
+      },
+      set value(next) {
+        pending = [next];
+        change(next);
+      },
+    };
+  }
+
   #dispatch() {
     if (this.#ticket || !this.#commands.length) return;
     this.#ticket = 1 + Math.random();
@@ -162,7 +196,7 @@ export class Kernel {
 
   #announce() {
     queueMicrotask(() => {
-      if (this.ahead.peek()) return; // which answers are lacking depends on the setting
+      if (this.ahead.peek() || !this.state.peek()) return; // what is lacking depends on the setting
       const waiting = [...this.#watchers].filter(({ final }) => !final.peek());
       const keys = new Set(waiting.flatMap(({ key }) => key ?? []));
       if (!keys.symmetricDifference(this.#watched).size) return;

@@ -20,6 +20,8 @@ export interface State {
   pins?: number[];
   measured?: number;
   tuning?: boolean;
+  /** How the last tuning ended, and the setting that it chose. */
+  conclusion?: { text: string; failed: boolean; setting: number | null } | null;
   python?: string;
 }
 
@@ -82,13 +84,14 @@ export type ToKernel =
 
 /** The arguments of each method in `commands.py`. */
 export interface Commands {
-  save: { kind: FileKind; path: string; replace: boolean };
+  save: { kind: FileKind; path: string; replace: boolean; samples: number };
   switch: { name: string; on: boolean };
   set_option: { name: string; option: string; value: Option["value"] };
   set_target: { name: string };
   keep_float: { node: string; keep: boolean };
   set_format: { node: string; name: string };
-  set_range: { tensor: string; method?: string; bits?: number };
+  set_method: { tensor: string; method: string };
+  set_bits: { tensor: string; bits: number };
   restore: { setting: number };
   undo: NoArgs;
   redo: NoArgs;
@@ -101,6 +104,8 @@ export type NoArgs = Record<string, never>;
 
 /** The `_options` of a widget, from `panel.py`. */
 export interface WidgetOptions {
+  /** Its model's, in the notebook's manager of widgets. */
+  id: string;
   panel: string;
   step: string | null;
   node?: string | null;
@@ -117,4 +122,17 @@ export interface Model {
     event: "msg:custom",
     listener: (message: FromKernel, buffers: DataView<ArrayBuffer>[]) => void,
   ): void;
+  widget_manager: {
+    get_model(
+      id: string,
+    ): Promise<{ comm?: { on_msg(listener: (raw: RawMessage) => void): void } }>;
+    /** JupyterLab and Notebook have it. */
+    kernel?: { disposed: Emitter<undefined>; statusChanged: Emitter<string> } | null;
+  };
 }
+
+type Emitter<News> = { connect(listener: (sender: unknown, news: News) => void): void };
+type RawMessage = {
+  content: { data: { method: string; content: FromKernel } };
+  buffers?: DataView<ArrayBuffer>[];
+};

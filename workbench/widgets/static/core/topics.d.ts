@@ -6,11 +6,13 @@ import type { NoArgs } from "./messages.js";
 export interface Topics {
   graph: { args: Comparison; data: Diff };
   preview: { args: { step: string }; data: Diff | null };
+  written: { args: Comparison; data: Written };
   changes: { args: Comparison; data: Changes };
   tallies: { args: NoArgs; data: Partial<Record<string, Tally>> };
   node: { args: { name: string | null }; data: NodeDetails };
   values: { args: { tensor: string }; data: Values };
   scales: { args: Comparison; data: Scales };
+  spreads: { args: Comparison; data: Record<keyof Labels, [tensor: string, spread: number][]> };
   channels: { args: Comparison & { tensor: string }; data: Sides<Channels> };
   fine_steps: { args: Comparison & { tensor: string }; data: FineSteps };
   accuracy: { args: NoArgs; data: Headline & { verdict?: Verdict } };
@@ -23,7 +25,10 @@ export interface Topics {
   node_kernels: { args: NoArgs; data: { rows: NodeTime[] } };
   layers: { args: NoArgs; data: { rows: LayerRow[] } };
   error_budget: { args: NoArgs; data: Budget };
-  samples: { args: NoArgs; data: Sample[] };
+  sample_count: { args: NoArgs; data: number };
+  worst_samples: { args: NoArgs; data: SampleCard[] };
+  outputs: { args: { sample: number }; data: SampleOutputs };
+  sample_error: { args: { sample: number }; data: { budget?: Shares; layers?: LayerRow[] } };
   language: { args: NoArgs; data: Language | null };
   tokens: { args: { feed: number }; data: Marked };
   generation: { args: { prompt: string; tokens: number }; data: Continuations };
@@ -41,7 +46,7 @@ export type Comparison = { step: string; against: number | null };
 export type Sides<T> = { before: T | null; after: T | null };
 export type Labels = { before: string; after: string };
 
-// diff.py, graph_diff.py and folds.py
+// diff.py, graph_diff.py, folds.py and written.py
 
 export interface Diff {
   subject: string;
@@ -61,11 +66,15 @@ export interface DiffNode extends Sides<NodeState> {
   /** Whether it has a weight of its own, which a product of two activations has not. */
   weighted?: boolean;
   shape?: boolean;
+  /** Its outputs and its constants. */
+  tensors?: string[];
   change: "added" | "removed" | "changed" | null;
   declined: boolean;
   reasons: string[];
 }
 
+/** For each side, the nodes that the file has other nodes for, with words such as "+ Sum". */
+export type Written = Record<keyof Labels, [node: string, label: string][]>;
 export type NodeState = { op: string; integer?: boolean; weight?: string | null };
 
 export interface DiffEdge extends Sides<EdgeState> {
@@ -135,6 +144,8 @@ export interface StoredQuantizer {
   range: [low: number, high: number];
   group: string | null;
   method: string | null;
+  /** Whether the recipe makes an exception of its method. */
+  ownMethod: boolean;
 }
 
 export type Values = { distribution: Distribution | null; channels: Channels | null };
@@ -160,21 +171,34 @@ export interface Scales {
   unseenTokens: number;
 }
 
-export type FineSteps = { blocks?: Blocks; tokens?: number[] };
+export type FineSteps = { blocks?: Blocks; tokens?: number[]; granularity?: Granularity };
+/** A weight with one step for all of it, and with one for each channel. */
+export type Granularity = Record<"tensor" | "channel", { levels: number[]; sqnr: number }> & {
+  used: "tensor" | "channel";
+};
 /** `steps[channel][block]`, where a cell stands for `every` channels and blocks. */
 export type Blocks = { steps: number[][]; every: [channels: number, blocks: number]; size: number };
 
 /** Each side has the least step, the three quartiles and the greatest. */
-export type TensorSteps = Sides<number[]> & { tensor: string; node: string; changed: boolean };
+export interface TensorSteps extends Sides<number[]> {
+  tensor: string;
+  node: string;
+  readers: string[];
+  changed: boolean;
+  /** Why the step's pass left it as it was. */
+  declined: string | null;
+}
 
 export interface Channels {
   low: number[];
   high: number[];
   levels: number[] | null;
   outliers: number[];
+  /** The widest channel's range over the median channel's. */
+  spread: number;
 }
 
-// measurements.py and samples.py
+// measurements.py
 
 export interface Headline {
   label: string;
@@ -198,20 +222,48 @@ export type LayerRow = {
   cumulative_sqnr: number | null;
   clipped?: number | null;
   worst_channel?: number | null;
+  worst_channel_sqnr?: number | null;
+  weight_sqnr?: number | null;
   /** Only of two compared files. */
   counterpart?: string;
 };
 
-export interface Sample {
+// outputs.py
+
+/** It has one of a picture, the peaks of a wave, and a text. */
+export interface SampleCard {
+  number: number;
   title: string;
-  picture: string | null;
-  wave: number[] | null;
-  facts: string[];
+  figure: string;
+  /** Whether the model now decides otherwise. */
+  flipped: boolean;
+  picture?: string;
+  wave?: number[];
+  text?: string;
+}
+
+export type SampleOutputs = { title: string; inputs: Exhibit[]; outputs: Exhibit[] };
+export type Exhibit = { name: string; summary: string; note: string } & Content;
+export type Content = Ranking | Pictures | Sounds | Passages | Scatter;
+export type Rank = { name: string; shares: [float: number, quantized: number]; is_label: boolean };
+export type Ranking = { form: "ranking"; rows: Rank[] };
+export type Sound = { title: string; sound: string; length: number; picture: string };
+/** The files are written at `rate`. */
+export type Sounds = { form: "sounds"; sounds: Sound[]; rate: number };
+export type Span = [text: string, differs: boolean];
+export type Passages = { form: "passages"; texts: [title: string, spans: Span[]][] };
+export type Scatter = { form: "scatter"; wanted: number[]; got: number[] };
+
+export interface Pictures {
+  form: "pictures";
+  panels: [title: string, url: string][];
+  legend: [meaning: string, colour: string][];
 }
 
 // budget.py
 
-export type Budget = { summary: string; rows: BudgetRow[]; nodes: NodeShare[] };
+export type Shares = { summary: string; rows: BudgetRow[] };
+export type Budget = Shares & { nodes: NodeShare[] };
 /** With the shares of the subgraphs that the node holds. */
 export type NodeShare = { node: string; share: number };
 
@@ -286,5 +338,10 @@ export type Ablation = { columns: string[]; rows: AblationRow[]; idle: string[] 
 /** Of a model with blocks, Netron gets the `part` of this number, or else that which has `near`. */
 export type ModelPart = { part?: number | null; near?: string | null };
 /** `parts` is empty for a model without blocks. */
-export type ModelSent = { caption: string; parts: string[]; part: number };
+export type ModelSent = {
+  caption: string;
+  parts: string[];
+  part: number;
+  names: [node: string, drawn: string][];
+};
 export type NetronFiles = { page: string; modules: Record<string, string>; metadata: string };

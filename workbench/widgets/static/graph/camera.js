@@ -74,18 +74,23 @@ export class Camera {
   }
 
   /**
-   * Bring a box into sight, moving only if it is not.
+   * Bring a box into sight, moving only if it is not, or is near the top or the bottom.
    * @param {Box} box
    */
   reveal(box) {
-    const { left, right, top, bottom } = this.sight();
-    const inSight =
-      box.x - box.width / 2 >= left &&
-      box.x + box.width / 2 <= right &&
-      box.y - 2 * box.height >= top &&
-      box.y + 2 * box.height <= bottom;
-    if (!inSight || this.view.peek().scale < LEGIBLE)
+    if (!this.sees({ ...box, height: 4 * box.height }) || this.view.peek().scale < LEGIBLE)
       this.moveTo({ x: box.x, y: box.y, scale: Math.max(this.view.peek().scale, READABLE) });
+  }
+
+  /** @param {Box} box */
+  sees({ x, y, width, height }) {
+    const { left, right, top, bottom } = this.sight();
+    return (
+      x - width / 2 >= left &&
+      x + width / 2 <= right &&
+      y - height / 2 >= top &&
+      y + height / 2 <= bottom
+    );
   }
 
   /** The part of the drawing that a pane shows. */

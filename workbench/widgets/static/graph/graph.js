@@ -67,14 +67,22 @@ export function graphTab({ kernel, topic: follow, ui, colourings = Object.keys(C
   /** @type {Computed<Side[]>} */
   const sides = computed(() => (arrangement.value === "split" ? ["before", "after"] : ["both"]));
 
-  const stops = computed(() => stopsIn(diff.value?.nodes ?? [], query.value));
+  const file = follow("written", ui.comparison);
+  const written = computed(() => {
+    const { before, after } = (!file.stale.value && file.data.value) || {};
+    return { before: new Map(before), after: new Map(after) };
+  });
+  const stops = computed(() => stopsIn(diff.value?.nodes ?? [], query.value, written.value.after));
+  const stop = () => stops.value.find(({ node }) => node === selected.value);
   /** @param {number} by */
-  const jump = (by) =>
-    (selected.value = neighbour(stops.value, selected.value, by) ?? selected.value);
+  const jump = (by) => {
+    const next = neighbour(stops.value, stop(), by);
+    if (next) ui.choose(next);
+  };
   const position = () => {
     if (!diff.value) return null;
     const what = query.value.trim() ? "found" : ui.step.value === ALL ? "changed" : "marked";
-    const index = stops.value.indexOf(selected.value ?? "");
+    const index = stops.value.findIndex(({ node }) => node === selected.value);
     return `${index < 0 ? "" : `${index + 1} of `}${stops.value.length} ${what}`;
   };
 
@@ -136,7 +144,9 @@ export function graphTab({ kernel, topic: follow, ui, colourings = Object.keys(C
     onclick,
     onkeydown,
   });
-  live(panes, () => sides.value.map((side) => pane(side, { scene, camera, paint, selected })));
+  live(panes, () =>
+    sides.value.map((side) => pane(side, { scene, camera, paint, selected, written })),
+  );
   const size = sizeOf(panes);
   effect(() => {
     const unmeasured = !camera.pane.width;
@@ -167,6 +177,7 @@ export function graphTab({ kernel, topic: follow, ui, colourings = Object.keys(C
   const search = h("input.search", {
     type: "search",
     placeholder: "Find…",
+    title: "A node, an operator, a tensor or a weight",
     "aria-label": "Find a node",
     oninput: (event) => (query.value = event.currentTarget.value),
     onkeydown: (event) => event.key === "Enter" && jump(event.shiftKey ? -1 : 1),

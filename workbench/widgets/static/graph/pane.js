@@ -5,7 +5,7 @@ import { s } from "../core/dom.js";
 import { effect } from "../core/signals.js";
 import { LEGIBLE } from "./camera.js";
 import { edgeId, nodeId, scopeId } from "./layout.js";
-import { edgeShape, nodeShape, scopeShape, stubLine } from "./shapes.js";
+import { edgeShape, nodeShape, scopeShape, stubLine, writtenShape } from "./shapes.js";
 import { steer } from "./steer.js";
 
 /** @import { Computed } from "../core/signals.js" */
@@ -16,6 +16,7 @@ import { steer } from "./steer.js";
  * @typedef {object} Drawable
  * @property {"scopes" | "edges" | "nodes"} layer
  * @property {string} [name] A node's.
+ * @property {string} [extra] What it is marked as having in the file.
  * @property {() => SVGElement | null} draw
  * @property {SVGElement | null} [shape] What `draw` gave, once it has been in sight.
  */
@@ -31,8 +32,9 @@ const SPARE = 80; // drawn beyond the pane's border
  * @param {Camera} shared.camera
  * @param {Computed<Paint>} shared.paint
  * @param {Computed<string | null>} shared.selected
+ * @param {Computed<Record<"before" | "after", Map<string, string>>>} shared.written
  */
-export function pane(side, { scene, camera, paint, selected }) {
+export function pane(side, { scene, camera, paint, selected, written }) {
   const layers = { scopes: s("g"), edges: s("g"), nodes: s("g") };
   const drawing = s("g", Object.values(layers));
   const svg = s("svg.canvas", { "data-side": side }, drawing);
@@ -43,9 +45,11 @@ export function pane(side, { scene, camera, paint, selected }) {
     if (!scene.value) return;
     const { shownAs } = scene.value;
     const items = itemsOf(scene.value, side, paint.value);
+    const labels = () => written.value[side === "before" ? side : "after"];
     effect(() => {
       const { left, right, top, bottom } = camera.sight(camera.view.value);
       const { scale } = camera.view.value;
+      const extras = labels();
       const chosen = shownAs(selected.value);
       drawing.setAttribute("transform", `scale(${scale}) translate(${-left} ${-top})`);
       svg.toggleAttribute("data-far", scale < LEGIBLE);
@@ -59,7 +63,12 @@ export function pane(side, { scene, camera, paint, selected }) {
         if (!item.shape) continue;
         if (!inSight) item.shape.remove();
         else if (!item.shape.parentNode) layers[item.layer].append(item.shape);
-        if (inSight && item.name) item.shape.toggleAttribute("data-selected", item.name === chosen);
+        if (!inSight || !item.name) continue;
+        item.shape.toggleAttribute("data-selected", item.name === chosen);
+        if (item.extra === extras.get(item.name)) continue;
+        item.extra = extras.get(item.name);
+        item.shape.querySelector(".wb-written")?.remove();
+        if (item.extra) item.shape.append(writtenShape(item.extra));
       }
     });
   });

@@ -6,7 +6,7 @@ import { NODE, nodeId, scopeId } from "./layout.js";
 import { isFold, outline, scopesAround } from "./outline.js";
 
 /** @import { Computed, Signal } from "../core/signals.js" */
-/** @import { Diff } from "../core/topics.js" */
+/** @import { Diff, DiffNode } from "../core/topics.js" */
 /** @import { Camera } from "./camera.js" */
 /** @import { Box, Layout, OutlineNode, Scene } from "./types.js" */
 /** @import { LayoutWorker } from "./worker.js" */
@@ -79,7 +79,8 @@ export function scenery(diff, camera, worker, { selected, changedOnly, shapes, p
     if (!diff.value) return;
     const filters = { changedOnly: changedOnly.value, shapes: shapes.value, keep: keep.value };
     const shown = outline(diff.value, { open: isOpen, ...filters });
-    const next = { ...shown, subject: diff.value.subject, pairsAsNodes: pairsAsNodes.value };
+    const marks = JSON.stringify(markedIn(diff.value).map(({ name }) => name));
+    const next = { ...shown, subject: diff.value.subject, marks, pairsAsNodes: pairsAsNodes.value };
     /** @param {Layout} layout */
     const use = (layout) => {
       arranging.value = false;
@@ -124,7 +125,7 @@ export function boxOf(scene, name) {
 const topOf = (box) => box.y - box.height / 2;
 
 /**
- * Stay on what the user was looking at; on a new subject, go to its first change.
+ * Stay on what the user was looking at; but go to new marks if none of them is in sight.
  * @param {Camera} camera
  * @param {Scene | null} old
  * @param {Scene} scene
@@ -133,10 +134,8 @@ const topOf = (box) => box.y - box.height / 2;
  */
 function aim(camera, old, scene, selected, turned) {
   const { x, y } = camera.view.peek();
-  const { top, bottom } = camera.sight();
   camera.drawing = scene.layout;
-  const changed = scene.nodes.filter((node) => node.change);
-  const marked = changed.length ? changed : scene.nodes.filter((node) => node.declined);
+  const marked = markedIn(scene);
   const first = boxOf(scene, selected) ?? boxOf(scene, (marked[0] ?? scene.nodes[0])?.name);
   if (!first) return;
   if (!old?.nodes.length) {
@@ -160,12 +159,19 @@ function aim(camera, old, scene, selected, turned) {
     if (turned && to) camera.reveal({ ...NODE, x: to.x, y: topOf(to) });
     else if (boxOf(scene, selected)) camera.reveal(first);
   }
-  /** @param {OutlineNode} node */
-  const wasInSight = ({ name }) => {
-    const box = boxOf(old, name);
-    return box && box.y > top && box.y < bottom;
-  };
-  if (old.subject !== scene.subject && marked.length && !marked.some(wasInSight)) {
-    camera.reveal(defined(boxOf(scene, marked[0].name)));
+  const boxes = marked.map(({ name }) => defined(boxOf(scene, name)));
+  const fresh = old.subject !== scene.subject || old.marks !== scene.marks;
+  if (fresh && scene.subject && boxes.length && !boxes.some((box) => camera.sees(box))) {
+    camera.reveal(boxes[0]);
   }
+}
+
+/**
+ * The nodes that a step changed or, if it changed none, those that it declined.
+ * @template {DiffNode} Node
+ * @param {{ nodes: Node[] }} drawing
+ */
+function markedIn({ nodes }) {
+  const changed = nodes.filter((node) => node.change);
+  return changed.length ? changed : nodes.filter((node) => node.declined);
 }

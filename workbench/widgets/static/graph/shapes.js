@@ -3,7 +3,7 @@
 import { defined } from "../core/defined.js";
 import { s } from "../core/dom.js";
 import { count } from "../core/format.js";
-import { BADGE, PAIR } from "./layout.js";
+import { BADGE, NODE, PAIR } from "./layout.js";
 import { stateOn } from "./outline.js";
 import { contents, marksIn } from "./summary.js";
 import { fitEnd, fitStart, widthOf } from "./text.js";
@@ -120,6 +120,22 @@ const markShape = (mark, box) =>
     s("circle", { r: 6 }),
     s("text.middle", { y: 3.3 }, MARKS[mark]),
   );
+
+/**
+ * A tag on a node's lower edge, for the nodes that the file has besides it or in its place.
+ * @param {string} label
+ */
+export function writtenShape(label) {
+  const text = fitStart(label, "8.5px", NODE.width / 2 - 12);
+  const size = { width: widthOf(text, "8.5px") + 8, height: 11 };
+  return s(
+    "g.written",
+    { transform: at({ x: (NODE.width - size.width) / 2 + 2, y: NODE.height / 2 + 2 }) },
+    s("title", `In the file, besides any pairs: ${label}`),
+    s("rect", centred(size, 3)),
+    s("text.middle", { y: 3 }, text),
+  );
+}
 
 /** @param {string} op */
 const brief = (op) => op.replace("Normalization", "Norm").replace("GlobalAverage", "GlobalAvg");

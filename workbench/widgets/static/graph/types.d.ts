@@ -45,6 +45,8 @@ export interface Layout extends Size {
 export interface Scene extends Outline {
   layout: Layout;
   subject: string;
+  /** Which nodes the step marks, as a key. Folds and filters do not change it. */
+  marks: string;
   pairsAsNodes: boolean;
 }
 

@@ -72,7 +72,8 @@ async function start({ modules, metadata, worker }) {
     /** @param {string | null} name */
     select(name) {
       const node = name && view.activeTarget?.nodes.find((node) => node.name === name);
-      if (node) view.target.scrollTo(view.target.select([node], "sidebar"), "instant");
+      const found = view.target?.select(node ? [node] : [], "sidebar");
+      if (node && found) view.target?.scrollTo(found, "instant");
     },
   };
 }

@@ -14,7 +14,7 @@ declare module "netron/view.js" {
     target: {
       select(nodes: object[], source: string): Element[];
       scrollTo(elements: Element[], behavior: ScrollBehavior): void;
-    };
+    } | null;
   }
 }
 

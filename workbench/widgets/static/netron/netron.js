@@ -87,7 +87,8 @@ export function netronTab({ topic, ui }) {
     post({ model: new Uint8Array(buffer, byteOffset, byteLength).slice() });
   });
   // A frame that is hidden cannot scroll, so it is told again when its tab opens.
-  effect(() => loads.value && ui.tab.value === "netron" && post({ node: ui.node.value }));
+  const drawn = computed(() => new Map(model.data.value?.names).get(ui.node.value ?? "") ?? null);
+  effect(() => loads.value && ui.tab.value === "netron" && post({ node: drawn.value }));
 
   const sendTheme = () => post({ dark: getComputedStyle(frame).colorScheme === "dark" });
   const themes = new MutationObserver(sendTheme);

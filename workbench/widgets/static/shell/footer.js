@@ -1,6 +1,6 @@
 // The bar under the view: history, what is going on, and ways to take the result away.
 
-import { button, icon, iconButton } from "../core/controls.js";
+import { button, checkbox, icon, iconButton } from "../core/controls.js";
 import { defined } from "../core/defined.js";
 import { h, live } from "../core/dom.js";
 import { computed, effect, signal } from "../core/signals.js";
@@ -12,6 +12,8 @@ import { computed, effect, signal } from "../core/signals.js";
 /** @import { App } from "./selection.js" */
 
 /** @typedef {FileKind | "python"} Sheet */
+
+const SHOWN = 4;
 
 /**
  * Without `editing`, there is no recipe: only a report to save.
@@ -75,26 +77,36 @@ export function status({ kernel }) {
     return [
       label && h("progress", total ? { max: total, value: done } : {}),
       label && h("span.clip.faint", label),
-      text && h("span.clip", { "data-failed": failed, title: text }, text),
+      text && h("span.notice", { "data-failed": failed }, text),
     ];
   });
 }
 
-/** @param {Kernel} kernel */
+/**
+ * The code follows the setting, but the clipboard is taken only on a click.
+ * @param {Kernel} kernel
+ */
 function pythonSheet(kernel) {
   const code = computed(() => kernel.state.value?.python ?? "");
-  const copied = signal("");
-  effect(() => {
+  /** @type {Signal<{ text: string, done: boolean } | null>} */
+  const last = signal(null);
+  const copy = () => {
+    const text = code.peek();
     // Browsers offer the clipboard only to pages from localhost or HTTPS.
-    const copying = navigator.clipboard?.writeText(code.value) ?? Promise.reject();
-    copying.then(
-      () => (copied.value = "Copied to the clipboard. It writes the same file as Save model."),
-      () => (copied.value = "Select this and copy it. It writes the same file as Save model."),
+    (navigator.clipboard?.writeText(text) ?? Promise.reject()).then(
+      () => (last.value = { text, done: true }),
+      () => (last.value = { text, done: false }),
     );
-  });
+  };
+  copy();
+  const state = () => {
+    if (!last.value?.done) return last.value && "Select this and copy it. ";
+    if (last.value.text === code.value) return "Copied to the clipboard. ";
+    return ["This has changed since it was copied. ", button("Copy again", copy), " "];
+  };
   return h(
     "div.grow",
-    live(h("p.faint"), () => copied.value),
+    live(h("p.faint"), () => [state(), "It writes the same file as Save model."]),
     live(h("pre", { tabindex: 0 }), () => code.value),
   );
 }
@@ -114,8 +126,10 @@ function saveSheet(kernel, kind, close) {
     "aria-label": "File name",
     oninput: () => (kernel.notice.value = null),
   });
+  const shows = signal(false);
   /** @param {boolean} replace */
-  const save = (replace) => kernel.do("save", { kind, path: path.value, replace });
+  const save = (replace) =>
+    kernel.do("save", { kind, path: path.value.trim(), replace, samples: shows.value ? SHOWN : 0 });
   /** @param {Event} event */
   const onsubmit = (event) => {
     event.preventDefault();
@@ -134,6 +148,7 @@ function saveSheet(kernel, kind, close) {
     { onsubmit },
     h("span.faint", { title: folder }, `Save the ${kind} in the kernel's folder as`),
     path,
+    kind === "report" && checkbox(`with the ${SHOWN} samples that changed most`, shows),
     // A button of its own, in a place of its own, so that no second click or Enter can land on it.
     live(h("span"), () => kernel.notice.value?.exists && button("Replace", () => save(true))),
     h("button.button.primary", { onclick: once }, "Save"),

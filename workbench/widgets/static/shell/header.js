@@ -16,14 +16,10 @@ import { verdict } from "./verdict.js";
 export function header(app) {
   const { kernel } = app;
   const targets = computedJson(() => kernel.state.value?.targets ?? []);
-  const target = {
-    get value() {
-      return kernel.state.value?.target ?? "";
-    },
-    set value(name) {
-      kernel.change("set_target", { name });
-    },
-  };
+  const target = kernel.control(
+    () => kernel.state.value?.target ?? "",
+    (name) => kernel.change("set_target", { name }),
+  );
   /** @type {Click} */
   const fullScreen = ({ currentTarget }) =>
     document.fullscreenElement
@@ -86,8 +82,8 @@ function remarks({ kernel, ui }) {
     if (!args()) return h("span.faint", "Switch a pass off or on to see what it is worth.");
     const text = change.stale.value ? "measuring…" : (change.error.value ?? change.data.value);
     return h(
-      "button.clip",
-      { type: "button", title: text, "data-key": "last", onclick: () => ui.show(LAST) },
+      "button",
+      { type: "button", "data-key": "last", onclick: () => ui.show(LAST) },
       h("span.faint", "Last change "),
       h("b", kernel.state.value.change),
       ": ",

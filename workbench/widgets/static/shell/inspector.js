@@ -3,7 +3,7 @@
 import { interval } from "../charts/budget.js";
 import { channelRanges } from "../charts/channels.js";
 import { histogram } from "../charts/histogram.js";
-import { answer, button, empty, iconButton, select, swatch } from "../core/controls.js";
+import { answer, button, empty, iconButton, select, some, swatch } from "../core/controls.js";
 import { h, live } from "../core/dom.js";
 import { count, decibels, duration, number, percent, share } from "../core/format.js";
 import { computed } from "../core/signals.js";
@@ -18,6 +18,12 @@ import { actionTag } from "./changes.js";
 /** @import { App, Ui } from "./selection.js" */
 
 /** @typedef {[term: string, value: Child, help?: string]} Fact */
+
+/** @type {Choices} */
+const BITS = [
+  ["8", "8"],
+  ["16", "16"],
+];
 
 /** @param {App} app */
 export function inspector(app, { alone = false } = {}) {
@@ -60,7 +66,7 @@ export function inspector(app, { alone = false } = {}) {
         ),
         keepFloat(kernel, node),
       ),
-      node.format && formatMenu(kernel, node.name, node.format),
+      node.format && formatMenu(kernel, node.name, node.format, topic.stale),
     ),
     h(
       "div.list",
@@ -80,7 +86,7 @@ export function inspector(app, { alone = false } = {}) {
         ),
       live(
         h("div.details"),
-        () => quantizer.value && details(kernel, node, quantizer.value, values),
+        () => quantizer.value && details(kernel, node, quantizer.value, values, topic.stale),
       ),
       node.decisions.length > 0 && [
         h("section.flush", h("h4", "Decisions")),
@@ -114,16 +120,14 @@ function keepFloat(kernel, { name, quantized, keptFloat }) {
  * @param {Kernel} kernel
  * @param {string} node
  * @param {NodeFormat} format
+ * @param {Computed<boolean>} stale
  */
-function formatMenu(kernel, node, { name, own, choices }) {
-  const choice = {
-    get value() {
-      return name;
-    },
-    set value(chosen) {
-      kernel.change("set_format", { node, name: chosen });
-    },
-  };
+function formatMenu(kernel, node, { name, own, choices }, stale) {
+  const choice = kernel.control(
+    () => name,
+    (name) => kernel.change("set_format", { node, name }),
+    stale,
+  );
   /** @type {Choices} */
   const menu = choices.map((each) => [each, each]);
   if (own) menu.push(["", "as the others"]);
@@ -182,7 +186,9 @@ function error(node, rows) {
       ["its own", decibels(row.local_sqnr), "SQNR, were its input exact"],
       ["with all before", decibels(row.cumulative_sqnr), "SQNR against the float model"],
       ["clipped", percent(row.clipped)],
-      row.worst_channel == null ? null : ["worst channel", String(row.worst_channel)],
+      row.worst_channel == null
+        ? null
+        : ["worst channel", `${row.worst_channel}, with ${decibels(row.worst_channel_sqnr)}`],
     ]),
   ];
 }
@@ -247,30 +253,26 @@ function quantizerLine(quantizer, chosen, ui) {
  * @param {Kernel} kernel
  * @param {NodeDetails} node
  * @param {StoredQuantizer} quantizer
+ * @param {Computed<boolean>} stale
  * @returns {(Fact | null)[]}
  */
-function storedFacts(kernel, node, quantizer) {
+function storedFacts(kernel, node, quantizer, stale) {
   const { tensor, step, zeroPoint, range, group, method, bits, channels, block } = quantizer;
-  /**
-   * @template {string | number} T
-   * @param {string} title
-   * @param {"method" | "bits"} option
-   * @param {T} current
-   * @param {T[]} all
-   */
-  const menu = (title, option, current, all) => {
-    const choice = {
-      get value() {
-        return String(current);
-      },
-      set value(text) {
-        kernel.change("set_range", { tensor, [option]: all.find((each) => `${each}` === text) });
-      },
-    };
-    /** @type {Choices} */
-    const choices = all.map((each) => [`${each}`, `${each}`]);
-    return select(title, choices, choice, { "data-key": option });
-  };
+  /** @type {(title: string, now: string, all: Choices, change: (to: string) => void) => Child} */
+  const menu = (title, now, all, change) =>
+    select(
+      title,
+      all,
+      kernel.control(() => now, change, stale),
+      { "data-key": title },
+    );
+  /** @type {Choices} */
+  const methods = node.methods.map((each) => [each, each]);
+  if (quantizer.ownMethod) methods.push(["", "as the others"]);
+  /** @type {(method: string) => void} */
+  const setMethod = (method) => kernel.change("set_method", { tensor, method });
+  /** @type {(bits: string) => void} */
+  const setBits = (bits) => kernel.change("set_bits", { tensor, bits: Number(bits) });
   return [
     ["range", `${number(range[0])} to ${number(range[1])}`],
     channels > 1
@@ -278,8 +280,8 @@ function storedFacts(kernel, node, quantizer) {
       : ["zero point", number(zeroPoint)],
     block ? ["block", `${block} weights`] : null,
     group ? ["scale of", h("span.clip", { title: group }, h("bdi", group))] : null,
-    method ? ["range by", menu("Range method", "method", method, node.methods)] : null,
-    method ? ["bits", menu("Bits", "bits", bits, [8, 16])] : null,
+    method ? ["range by", menu("Range method", method, methods, setMethod)] : null,
+    method ? ["bits", menu("Bits", String(bits), BITS, setBits)] : null,
   ];
 }
 
@@ -288,8 +290,9 @@ function storedFacts(kernel, node, quantizer) {
  * @param {NodeDetails} node
  * @param {Quantizer} quantizer
  * @param {Topic<Values>} values
+ * @param {Computed<boolean>} stale Whether `node` is.
  */
-function details(kernel, node, quantizer, values) {
+function details(kernel, node, quantizer, values, stale) {
   const { tensor, step } = quantizer;
   /** @param {Values} values */
   const plots = ({ distribution, channels }) => [
@@ -302,7 +305,8 @@ function details(kernel, node, quantizer, values) {
       channels.outliers.length > 0 &&
       h(
         "p.faint",
-        `${count(channels.outliers.length, "outlier channel")}: ${channels.outliers.slice(0, 12).join(", ")}`,
+        `${count(channels.outliers.length, "outlier channel")}: `,
+        some(channels.outliers, 12, (channel, index) => `${index ? ", " : ""}${channel}`),
       ),
   ];
   return h(
@@ -314,7 +318,7 @@ function details(kernel, node, quantizer, values) {
             ["range", "each token's own"],
             step && ["steps seen", `${number(step[0])} to ${number(step[1])}`],
           ]
-        : storedFacts(kernel, node, quantizer),
+        : storedFacts(kernel, node, quantizer, stale),
     ),
     answer(values, "Reading its values…", plots),
   );

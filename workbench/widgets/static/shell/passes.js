@@ -71,7 +71,7 @@ export function passes({ kernel, ui }) {
           () => tally.value && String(tally.value.changed || "·"),
         ),
       ),
-      live(h("div.options"), () => expanded.value && optionControls(name, options.value, edit)),
+      live(h("div.options"), () => expanded.value && optionControls(kernel, options, edit)),
     );
   };
 

@@ -1,6 +1,6 @@
 // What the user is looking at. All the tabs of one view share it.
 
-import { computed, signal } from "../core/signals.js";
+import { computed, effect, signal } from "../core/signals.js";
 
 /** @import { Kernel } from "../core/kernel.js" */
 /** @import { Signal } from "../core/signals.js" */
@@ -13,7 +13,7 @@ import { computed, signal } from "../core/signals.js";
  */
 
 /**
- * What a tab is given. Its `topic` asks the kernel for nothing while the tab is hidden.
+ * What a tab is given. Its `topic` asks the kernel for nothing new while the tab is hidden.
  * @typedef {App & { topic: Kernel["topic"] }} Tab
  */
 
@@ -27,15 +27,31 @@ export const [ALL, LAST] = ["", "@last"];
 export function selection(kernel, first) {
   const tab = signal("graph");
   const step = signal(first.step ?? ALL);
-  const node = signal(first.node ?? null);
+  const chosen = signal(first.node ?? null);
   /** @type {Signal<string | null>} */
   const tensor = signal(null);
+  /** @type {Signal<string | null>} */
+  const node = {
+    get value() {
+      return chosen.value;
+    },
+    set value(name) {
+      if (name !== chosen.peek()) tensor.value = null;
+      chosen.value = name;
+    },
+    peek: chosen.peek,
+  };
+  // A setting that is restored may lack a pass of the user's own.
+  effect(() => {
+    const names = kernel.state.value?.passes?.map(({ name }) => name);
+    if (names && ![LAST, ...names].includes(step.value)) step.value = ALL;
+  });
   const against = computed(() => (step.value === LAST ? kernel.state.value?.previous : null));
   return {
     tab,
     step,
     node,
-    /** The tensor that the node was chosen for, if any. */
+    /** The tensor that the node was chosen for, if any. It goes with that node. */
     tensor,
     /** Whether this is the whole view, with all its tabs. */
     whole: false,
@@ -51,10 +67,30 @@ export function selection(kernel, first) {
       step.value = name;
       if (tab.peek() === "graph") node.value = null;
     },
-    /** @param {{ node: string, tensor?: string }} row */
+    /** @param {{ node: string, tensor?: string | null }} row */
     choose(row) {
       node.value = row.node;
       tensor.value = row.tensor ?? null;
     },
   };
 }
+
+/**
+ * The `topic` of a tab. When the tab is left, what it has asked goes on until the setting changes,
+ * so a long search does not start again when the user comes back.
+ * @param {Kernel} kernel
+ * @param {() => boolean} open
+ * @returns {Tab["topic"]}
+ */
+export const whileOpen =
+  (kernel, open) =>
+  (name, args = () => ({})) => {
+    /** @type {{ setting?: number, args: ReturnType<typeof args> } | null} */
+    let asked = null;
+    return kernel.topic(name, () => {
+      const setting = kernel.state.value?.setting;
+      if (open()) asked = { setting, args: args() };
+      else if (asked?.setting !== setting) asked = null;
+      return asked?.args ?? null;
+    });
+  };

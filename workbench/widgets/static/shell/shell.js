@@ -9,6 +9,7 @@ import { graphTab } from "../graph/graph.js";
 import { netronTab } from "../netron/netron.js";
 import { findingsTab } from "../tabs/findings.js";
 import { layersTab } from "../tabs/layers.js";
+import { outputsTab } from "../tabs/outputs.js";
 import { scalesTab } from "../tabs/scales.js";
 import { tokensTab } from "../tabs/tokens.js";
 import { tradeOffTab } from "../tabs/tradeoff.js";
@@ -17,10 +18,15 @@ import { footer, status } from "./footer.js";
 import { header } from "./header.js";
 import { inspector } from "./inspector.js";
 import { passes } from "./passes.js";
+import { whileOpen } from "./selection.js";
 import { stepper } from "./stepper.js";
 
 /** @import { Child, On } from "../core/elements.js" */
 /** @import { App, Tab } from "./selection.js" */
+
+const DEAD =
+  "The kernel has stopped or restarted, so this view is dead: nothing in it can be changed or " +
+  "saved. Run the notebook's cells again for a live one.";
 
 /**
  * A `stepped` tab shows one step's before and after; the others show the finished model.
@@ -29,6 +35,7 @@ import { stepper } from "./stepper.js";
 const TABS = {
   graph: { title: "Graph", draw: graphTab, stepped: true },
   scales: { title: "Scales", draw: scalesTab, stepped: true },
+  outputs: { title: "Outputs", draw: outputsTab },
   tradeoff: { title: "Trade-off", draw: tradeOffTab },
   layers: { title: "Layers", draw: layersTab },
   tokens: { title: "Tokens", draw: tokensTab },
@@ -64,9 +71,14 @@ export function shell(panel, app) {
       tabindex: -1, // so that a click anywhere in the view takes the keys away from the cell
       onkeydown: (event) => shortcut(event, app),
     },
-    parts(
-      app,
-      live(h("div.banner"), () => error.value && failure(error.value)),
+    live(h("div"), () => kernel.dead.value && failure(DEAD)),
+    h(
+      "div.main",
+      { inert: () => kernel.dead.value },
+      parts(
+        app,
+        live(h("div.banner"), () => error.value && failure(error.value)),
+      ),
     ),
   );
 }
@@ -127,7 +139,7 @@ function inspectorAlone(app, banner) {
 /** @param {App} app */
 function comparison(app) {
   app.ui.tab.value = "layers";
-  const bar = h("div.bar", tabList(app, ["layers", "tokens", "findings"]));
+  const bar = h("div.bar", tabList(app, ["layers", "outputs", "tokens", "findings"]));
   return [header(app), h("div.main", bar, tabPages(app)), footer(app, { editing: false })];
 }
 
@@ -192,14 +204,12 @@ function tabPages(app) {
   onCleanup(() => {
     for (const dispose of disposers.values()) dispose();
   });
-  // A tab is built when first opened and then kept, but asks the kernel for nothing while hidden.
+  // A tab is built when first opened and then kept, but asks for nothing new while it is hidden.
   effect(() => {
     const name = ui.tab.value;
     if (disposers.has(name)) return;
     const open = () => ui.tab.value === name;
-    /** @type {Tab["topic"]} */
-    const topic = (subject, args = () => ({})) =>
-      app.kernel.topic(subject, () => (open() ? args() : null));
+    const topic = whileOpen(app.kernel, open);
     const attributes = { role: "tabpanel", "data-tab": name, hidden: () => !open() };
     const build = () => pages.append(h("div.page", attributes, TABS[name].draw({ ...app, topic })));
     disposers.set(name, root(build));
@@ -234,6 +244,7 @@ function shortcut(event, { kernel, ui }) {
   if (command === "s") return handOn(event);
   if (event.target.matches("input[type=text], input[type=search], input[type=number], textarea"))
     return;
+  if (kernel.dead.peek()) return;
   if (event.key === "Escape") ui.node.value = null;
   if (command === "z" && kernel.state.peek()?.passes) {
     event.preventDefault();

@@ -31,7 +31,7 @@ export function verdict({ kernel }) {
         onclick: () => (open.value = !open.value),
       },
       h("b", status, speed && `, ${speed}`),
-      h("span.clip.grow", !open.value && reasons[0]),
+      h("span.grow", !open.value && reasons[0]),
       icon(open.value ? "up" : "down"),
     );
   };

@@ -1,13 +1,15 @@
 // The Findings tab: why accuracy or speed was lost, each cause with a fix that was measured.
 
-import { answer, button, empty, waiting } from "../core/controls.js";
-import { h } from "../core/dom.js";
+import { button, empty, failure, some, waiting } from "../core/controls.js";
+import { h, live } from "../core/dom.js";
 import { tail } from "../core/format.js";
 
 /** @import { Finding } from "../core/topics.js" */
 /** @import { Tab } from "../shell/selection.js" */
 
 const NAMED = 6;
+const LOOKING = "Looking for causes, and measuring a fix for each…";
+const NONE = "No finding: no known cause shows, and the error is small. Layers has its budget.";
 
 /** @param {Tab} app */
 export function findingsTab({ kernel, topic, ui }) {
@@ -38,12 +40,7 @@ export function findingsTab({ kernel, topic, ui }) {
         ),
       ),
       h("p", evidence),
-      nodes.length > 0 &&
-        h(
-          "div.chips",
-          nodes.slice(0, NAMED).map(chip),
-          nodes.length > NAMED && h("span.faint", `and ${nodes.length - NAMED} more`),
-        ),
+      nodes.length > 0 && h("div.chips", some(nodes, NAMED, chip)),
       h(
         "p.advice",
         h("b", advice),
@@ -55,7 +52,6 @@ export function findingsTab({ kernel, topic, ui }) {
         fix != null &&
           button("Apply the fix", () => kernel.change("restore", { setting: fix }), {
             class: "wb-button wb-primary",
-            disabled: () => findings.stale.value,
           }),
         nodes.length > 0 &&
           ui.whole &&
@@ -64,15 +60,14 @@ export function findingsTab({ kernel, topic, ui }) {
           ),
       ),
     );
-  /** @param {Finding[]} rows */
-  const draw = (rows) =>
-    rows.length
-      ? [rows.map(card), !findings.final.value && waiting("Looking for more…")]
-      : empty("No finding: no known cause shows, and the error is small. Layers has its budget.");
-  return answer(
-    findings,
-    "Looking for causes, and measuring a fix for each…",
-    draw,
-    h("div.sheets"),
-  );
+  // What was found for another setting says nothing of this one, so it is not even shown dimmed.
+  return live(h("div.sheets"), () => {
+    if (findings.error.value) return failure(findings.error.value);
+    const rows = (!findings.stale.value && findings.data.value) || [];
+    const end = () => {
+      if (!findings.final.value) return waiting(rows.length ? "Looking for more…" : LOOKING);
+      return !rows.length && empty(NONE);
+    };
+    return [rows.map(card), live(h("div"), end)];
+  });
 }

@@ -1,11 +1,10 @@
-// The Layers tab: the error budget, error along the network, kernels, and the samples that moved most.
+// The Layers tab: the error budget, the error along the network, and the kernels.
 
 import { budgetChart, interval } from "../charts/budget.js";
-import { chart, columnTargets, polyline } from "../charts/chart.js";
-import { columnsAxis } from "../charts/scale.js";
-import { answer, empty, segments, swatch } from "../core/controls.js";
-import { h, live, s } from "../core/dom.js";
-import { decibels, duration, fixed, percent, share } from "../core/format.js";
+import { errorChart } from "../charts/error.js";
+import { answer, empty, segments } from "../core/controls.js";
+import { h, live } from "../core/dom.js";
+import { duration, fixed, percent, share } from "../core/format.js";
 import { signal } from "../core/signals.js";
 import { table } from "../core/table.js";
 
@@ -15,10 +14,9 @@ import { table } from "../core/table.js";
 /** @import { Sort } from "../core/order.js" */
 /** @import { Signal } from "../core/signals.js" */
 /** @import { Column } from "../core/table.js" */
-/** @import { BudgetRow, KernelRow, LayerRow, Sample } from "../core/topics.js" */
+/** @import { BudgetRow, KernelRow, LayerRow } from "../core/topics.js" */
 /** @import { Tab } from "../shell/selection.js" */
 
-const CEILING = 80; // dB; an exact tensor would flatten every other on the chart
 const PRICING = "Finding each quantizer's share of the error…";
 
 /** @type {Choices} */
@@ -26,37 +24,30 @@ const PARTS = [
   ["layers", "Error"],
   ["budget", "All shares"],
   ["kernels", "Kernels"],
-  ["samples", "Samples that changed most"],
 ];
 
 /** @param {string | undefined} text */
 const name = (text) => h("div.clip", h("bdi", text));
 
+/** @type {(key: `${string}_sqnr` & keyof LayerRow, title: string, help: string) => Column<LayerRow>} */
+const inDecibels = (key, title, help) => ({
+  key,
+  title: `${title}, dB`,
+  help: `${key}: ${help}`,
+  format: (row) => fixed(row[key]),
+  numeric: true,
+});
+
 /** @type {Column<LayerRow>[]} */
 const ERROR_COLUMNS = [
+  { key: "node", title: "Node", format: (row) => name(row.node) },
   { key: "tensor", title: "Tensor", format: (row) => name(row.tensor) },
-  {
-    key: "local_sqnr",
-    title: "Own, dB",
-    help: "SQNR, were its input exact",
-    format: (row) => fixed(row.local_sqnr),
-    numeric: true,
-  },
-  {
-    key: "cumulative_sqnr",
-    title: "So far, dB",
-    help: "SQNR against the float model",
-    format: (row) => fixed(row.cumulative_sqnr),
-    numeric: true,
-  },
+  inDecibels("local_sqnr", "Own", "the SQNR, were its input exact"),
+  inDecibels("cumulative_sqnr", "So far", "the SQNR against the float model"),
   { key: "counterpart", title: "In the other file", format: (row) => name(row.counterpart) },
+  inDecibels("worst_channel_sqnr", "Worst channel", "what its own rounding leaves of that channel"),
+  inDecibels("weight_sqnr", "Weight", "that of the worst weight which multiplies it"),
   { key: "clipped", title: "Clipped", format: (row) => percent(row.clipped), numeric: true },
-  {
-    key: "worst_channel",
-    title: "Worst channel",
-    format: (row) => fixed(row.worst_channel, 0),
-    numeric: true,
-  },
 ];
 
 /** @type {Column<BudgetRow>[]} */
@@ -97,7 +88,6 @@ export function layersTab({ topic, ui }) {
   const budget = ui.comparing ? null : topic("error_budget");
   const layers = topic("layers", whenShown("layers"));
   const kernels = topic("kernels", whenShown("kernels"));
-  const samples = topic("samples", whenShown("samples"));
   /** @type {Choosing<{ node: string }>} */
   const selection = { choose: ui.choose, chosen: (row) => row.node === ui.node.value };
   /** @type {Record<string, Signal<Sort>>} */
@@ -133,7 +123,6 @@ export function layersTab({ topic, ui }) {
       budget && answer(budget, PRICING, tableOf("budget", BUDGET_COLUMNS), h("div.fill")),
     kernels: () =>
       answer(kernels, "Reading the kernels…", tableOf("kernels", KERNEL_COLUMNS), h("div.fill")),
-    samples: () => answer(samples, "Comparing the samples…", gallery, h("div.fill")),
   };
   const parts = PARTS.filter(([name]) => budget || name !== "budget");
   return [
@@ -141,75 +130,4 @@ export function layersTab({ topic, ui }) {
     h("div.toolbar", segments("Table", parts, shown)),
     live(h("div.fill"), () => lower[shown.value]()),
   ];
-}
-
-/**
- * @param {LayerRow[]} rows
- * @param {Choosing<LayerRow>} selection
- */
-function errorChart(rows, selection) {
-  /** @param {number | null} value */
-  const capped = (value) => (value == null ? null : Math.min(value, CEILING));
-  const over = [0, ...rows.flatMap((row) => [capped(row.local_sqnr), capped(row.cumulative_sqnr)])];
-  const axes = {
-    x: columnsAxis(rows.length, "in the order of the graph"),
-    y: { over, title: "SQNR, dB" },
-  };
-  /** @param {number} index */
-  const describe = (index) => {
-    const { tensor, local_sqnr, cumulative_sqnr } = rows[Math.round(index)];
-    return `${tensor}\nits own: ${decibels(local_sqnr)}\nso far: ${decibels(cumulative_sqnr)}`;
-  };
-  const plot = chart({ name: "layers", height: 130, describe, ...axes }, (x, y, area) => {
-    /** @param {"local_sqnr" | "cumulative_sqnr"} key */
-    const points = (key) =>
-      rows
-        .map((row) => capped(row[key]))
-        .map((value, index) => (value === null ? null : [x(index), y(value)]));
-    /** @param {number[] | null} at */
-    const dot = (at) =>
-      at && s("circle", { cx: at[0], cy: at[1], r: rows.length > 150 ? 1.5 : 2.5 });
-    return [
-      s("g.box", { "data-tone": "before" }, points("local_sqnr").map(dot)),
-      s("path.trace", { "data-tone": "after", d: polyline(points("cumulative_sqnr")) }),
-      columnTargets(rows, x, area, selection),
-    ];
-  });
-  const legend = h(
-    "span.legend.push",
-    swatch("before", "each layer's own"),
-    swatch("after", "so far"),
-  );
-  return h(
-    "figure",
-    h("figcaption", h("b", "Error along the network"), h("span.faint", "higher is better"), legend),
-    plot,
-  );
-}
-
-/** @param {Sample[]} samples */
-function gallery(samples) {
-  if (!samples.length) return empty("No sample's output changed.");
-  /** @param {Sample} sample */
-  const card = ({ title, picture, wave, facts }) =>
-    h(
-      "figure.sample",
-      picture && h("img", { src: picture, alt: title }),
-      wave && waveform(wave),
-      h("b", title),
-      facts.map((fact) => h("span.faint", fact)),
-    );
-  return h("div.gallery", samples.map(card));
-}
-
-/**
- * A run of values between −1 and 1.
- * @param {number[]} values
- */
-function waveform(values) {
-  return s(
-    "svg",
-    { viewBox: `0 -1.1 ${values.length - 1} 2.2`, preserveAspectRatio: "none" },
-    s("path", { d: polyline(values.map((value, index) => [index, -value])) }),
-  );
 }

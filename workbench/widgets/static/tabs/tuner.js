@@ -59,7 +59,7 @@ export function tuner({ kernel }, trials) {
       time_limit: seconds.valueAsNumber,
     });
   };
-  return live(h("form.tuner", { onsubmit, hidden: () => !budget.value }), () => [
+  const form = live(h("form.tuner", { onsubmit, hidden: () => !budget.value }), () => [
     h("b", "Tune"),
     "for",
     objective,
@@ -71,4 +71,22 @@ export function tuner({ kernel }, trials) {
       ? button("Stop and keep the best", () => kernel.do("stop_tuning", {}), { "data-key": "tune" })
       : h("button.button.primary", { "data-key": "tune" }, "Start"),
   ]);
+  const conclusion = () => {
+    const { conclusion, setting: current } = kernel.state.value ?? {};
+    if (!conclusion) return null;
+    const { text, failed, setting } = conclusion;
+    const elsewhere = setting !== null && setting !== current;
+    return [
+      h(
+        "span",
+        { "data-failed": failed },
+        setting === current && h("b", "Tuning ended on this setting. "),
+        elsewhere && h("b", "Tuning ended on another setting. "),
+        text,
+        " ",
+      ),
+      elsewhere && button("Go to it", () => kernel.change("restore", { setting })),
+    ];
+  };
+  return [form, live(h("p.conclusion", { role: "status" }), conclusion)];
 }
