@@ -8,8 +8,9 @@ from workbench.diagnose.experiment import Experiment
 from workbench.diagnose.remedies import Remedy, attempts
 from workbench.diagnose.suspect import HIGH, LOW, MEDIUM, Suspect, cost
 from workbench.measure.accuracy import Accuracy
-from workbench.measure.comparison import Comparison
+from workbench.measure.comparison import Comparison, moved
 from workbench.measure.latency import speed_in_words
+from workbench.measure.outputs.figures import SQNR
 from workbench.quantization import Quantization
 from workbench.recipe import Recipe
 
@@ -124,7 +125,7 @@ def _mended(
         credit = min(credit, MEDIUM - 0.1)
     weight = max(credit, suspect.least_weight)
     if (hidden := level(change.after) - level(change.before)) > gain + MEDIUM:
-        gain, words = hidden, f"{hidden:+.1f} dB where the harm shows most; {words}"
+        gain, words = hidden, f"{moved(SQNR, hidden)} where the harm shows most; {words}"
     elif not change.sqnr_interval[0] > 0 and math.isfinite(gain):
         return Finding(suspect, weight, suspect.advice, verdict=_in_vain(remedy, words))
     return Finding(suspect, weight, remedy.advice, fixed.recipe, gain, words, remedy.last_resort)
@@ -172,7 +173,7 @@ def _in_words(change: Comparison) -> str:
         return f"{_level(change.before)} → {_level(change.after)}"
     if low <= 0 <= high:
         return f"no measurable change in SQNR ({low:+.1f} to {high:+.1f} dB)"
-    return f"{change.sqnr_delta:+.1f} dB ({low:+.1f} to {high:+.1f}), to {_level(change.after)}"
+    return f"{moved(SQNR, change.sqnr_delta, (low, high))}, to {_level(change.after)}"
 
 
 def _level(accuracy: Accuracy) -> str:

@@ -101,9 +101,9 @@ def boxes(wanted: Sequence[Array], got: Sequence[Array], picture: Array | None) 
     lost, new = (np.setdiff1d(*pair) for pair in zip((ours, theirs), matched, strict=True))
     kept = np.intersect1d(ours, matched[0])
     panels = {
-        SIDES[0]: drawn(1, (0, ours, BLUE)),
-        SIDES[1]: drawn(1, (1, theirs, ORANGE)),
-        "Difference": drawn(0.3, (0, kept, _BOTH), (0, lost, BLUE), (1, new, ORANGE)),
+        SIDES[0]: drawn(1, (0, ours, ORANGE)),
+        SIDES[1]: drawn(1, (1, theirs, BLUE)),
+        "Difference": drawn(0.3, (0, kept, _BOTH), (0, lost, ORANGE), (1, new, BLUE)),
     }
     form = "centre x, y, width, height" if layout.centred else "left, top, right, bottom"
     note = (

@@ -8,8 +8,8 @@ from workbench.graph.graph import Array
 #: Okabe and Ito's palette, which stays distinct under every common colour blindness.
 PALETTE = "#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442"
 BLUE, ORANGE, *_ = PALETTE
-#: The longer side of a panel, in pixels.
-SIDE = 480
+#: The least and the greatest length of a panel's longer side, in pixels.
+_SIDES = 480, 800
 _SMALLEST_SIDE = 8
 _RAMP = np.array([(0, 0, 4), (80, 18, 110), (185, 55, 90), (248, 140, 15), (252, 253, 190)])
 
@@ -45,8 +45,9 @@ def heat(shares: Array) -> Array:
     return np.dstack([np.interp(shares, stops, channel) for channel in _RAMP.T]).astype(np.uint8)
 
 
-def size_for(shape: tuple[int, ...], side: int = SIDE) -> tuple[int, int]:
-    """Return the width and height that keep a shape's proportions, the longer being `side`."""
+def size_for(shape: tuple[int, ...], side: int | None = None) -> tuple[int, int]:
+    """Return a width and height in a shape's proportions: a panel's, or with this longer side."""
+    side = side or int(np.clip(max(shape[:2]), *_SIDES))
     height, width = (max(round(length * side / max(shape[:2])), 1) for length in shape[:2])
     return width, height
 
@@ -63,9 +64,9 @@ def backdrop(picture: Array | None, size: tuple[int, int], strength: float = 1) 
     return as_bytes(1 - strength * (1 - resized(picture, size) / 255))
 
 
-def painted(picture: Array, where: Array, colour: str, opacity: float = 1) -> Array:
-    """Tint the places that a map of any size marks. Not even one pixel of it is lost."""
+def painted(picture: Array, where: Array, colour: str, opacity: float) -> Array:
+    """Tint the places that a map of any size marks. An opaque tint loses not even one of them."""
     size = picture.shape[1], picture.shape[0]
-    covered = resized(where.astype(np.float32), size)[..., None] > 0
+    covered = resized(where.astype(np.float32), size)[..., None] > 0.5 * (opacity < 1)
     tinted = picture + opacity * (np.array(ImageColor.getrgb(colour)) - picture)
     return np.where(covered, tinted, picture).astype(np.uint8)

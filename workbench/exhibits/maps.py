@@ -10,7 +10,7 @@ from workbench.exhibits.contents import SIDES, Pictures
 from workbench.graph.graph import Array
 from workbench.measure.outputs.output import Output
 
-ONLY = dict(zip(("only float", "only quantized"), (BLUE, ORANGE), strict=True))
+ONLY = {"only float": ORANGE, "only quantized": BLUE}
 _ANOTHER = "#D6009E"
 
 
@@ -36,8 +36,8 @@ def masks(
         return panel
 
     if ours.dtype == bool:
-        layers, legend = [{BLUE: ours}, {ORANGE: theirs}], ONLY
-        difference = {BLUE: ours & ~theirs, ORANGE: theirs & ~ours}
+        layers, legend = [{ORANGE: ours}, {BLUE: theirs}], ONLY
+        difference = {ORANGE: ours & ~theirs, BLUE: theirs & ~ours}
     else:
         classes, counts = np.unique([ours, theirs], return_counts=True)
         order = classes[np.argsort(-counts, kind="stable")].tolist()

@@ -44,20 +44,20 @@ class Comparison:
             if unclear := after.unclear(self.metric_delta, self.metric_interval):
                 parts.append(f"{unclear} {'for' if unclear == TOO_FEW else 'in'} {after.metric}")
             else:
-                parts.append(_moved(after.figure, self.metric_delta, self.metric_interval))
+                parts.append(moved(after.figure, self.metric_delta, self.metric_interval))
         low, high = self.sqnr_interval
         if after.samples < LEAST_SAMPLES:
-            parts.append(f"{_moved(SQNR, self.sqnr_delta)}, from too few samples")
+            parts.append(f"{moved(SQNR, self.sqnr_delta)}, from too few samples")
         elif low <= 0 <= high or abs(self.sqnr_delta) < 0.05:
             parts.append("no measurable change in SQNR")
         else:
-            parts.append(_moved(SQNR, self.sqnr_delta, (low, high)))
+            parts.append(moved(SQNR, self.sqnr_delta, (low, high)))
         if self.speedup and self.speedup_interval:
             parts.append(speed_in_words(self.speedup, self.speedup_interval))
         return ", ".join(parts)
 
 
-def _moved(figure: Figure, delta: float, bounds: Interval | None = None) -> str:
+def moved(figure: Figure, delta: float, bounds: Interval | None = None) -> str:
     """Say which way a figure moved, since a sign does not tell whether that is good."""
     sign = -1 if delta < 0 else 1
     way = "better" if (sign > 0) == figure.higher_is_better else "worse"

@@ -169,7 +169,7 @@ class Snapshot:
         if edge.tensor in graph.constants:
             return edge.reader
         maker = source(graph, edge.tensor)
-        return maker.name if maker else graph.edges(edge.tensor)[0].reader
+        return maker.name if maker else edge.reader
 
     def channels(self, tensor: str) -> pd.DataFrame:
         """Return each channel's range as its quantizer sees it, and the levels that it uses."""

@@ -88,7 +88,7 @@ def _height(content: Content) -> float:
 def _ranking(part: SubFigure, ranking: Ranking) -> None:
     (axes,) = axes_in(part)
     places, shares = np.arange(len(ranking.rows)), np.array([row.shares for row in ranking.rows])
-    for side, shift, colour, own in zip(SIDES, (-0.2, 0.2), (BLUE, ORANGE), shares.T, strict=True):
+    for side, shift, colour, own in zip(SIDES, (-0.2, 0.2), (ORANGE, BLUE), shares.T, strict=True):
         bars = axes.barh(places + shift, own, 0.4, color=colour, label=side.lower())
         axes.bar_label(bars, fmt="{:.1%}", fontsize=7, padding=2)
     name_rows(axes, (row.name + " (the label)" * row.is_label for row in ranking.rows))
@@ -162,6 +162,6 @@ def _scatter(part: SubFigure, scatter: Scatter) -> None:
     apart.axhline(0, color=GREY, linewidth=0.6)
     difference = scatter.got - scatter.wanted
     for axes, values, title in (both, scatter.got, "quantized"), (apart, difference, "difference"):
-        axes.plot(scatter.wanted, values, ".", color=BLUE, ms=3)
+        axes.plot(scatter.wanted, values, ".", color=ORANGE, ms=3)
         axes.set(xlabel="float", ylabel=title)
         grid(axes.yaxis)

@@ -56,9 +56,12 @@ class ConcatScales(Pass):
         if ratio <= self.max_ratio:
             return None
         levels = output.format.levels
+        sharing = (
+            "sharing" if narrowest.tensor == operand.tensor else f"sharing with {operand.tensor}"
+        )
         return (
-            f"sharing with {operand.tensor} would give {narrowest.tensor} {ratio:.1f} times "
-            f"its range, and so only {levels / ratio:.0f} of {levels} levels"
+            f"{sharing} would give {narrowest.tensor} {ratio:.1f} times its range, and so only "
+            f"{levels / ratio:.0f} of {levels} levels"
         )
 
 

@@ -21,16 +21,15 @@ def as_written(diff: Diff) -> Json:
 
 
 def _labels(snapshot: Snapshot) -> list[tuple[str, str]]:
-    """Pairs are left out, since they are drawn on the edges."""
+    """Pairs are drawn on the edges, and what unpacks a weight is told by its format."""
     lowered, made = snapshot.outline, defaultdict[str, Counter[str]](Counter)
     for node in lowered.graph.nodes:
-        if node.op not in QDQ:
+        if node.op not in QDQ and not lowered.graph.varying.isdisjoint(node.inputs):
             made[lowered.origins[node.name]][node.op] += 1
     labels = []
     for node in snapshot.plan.graph.nodes:
         if others := made[node.name] - Counter([node.op]):
             ops = (op.rpartition("::")[2] + f" ×{n}" * (n > 1) for op, n in others.items())
-            labels.append(
-                (node.name, f"{'+' if made[node.name][node.op] else 'as'} {', '.join(ops)}")
-            )
+            words = f"{others.total()} nodes: " * (others.total() > 1) + ", ".join(ops)
+            labels.append((node.name, f"{'+' if made[node.name][node.op] else 'as'} {words}"))
     return labels

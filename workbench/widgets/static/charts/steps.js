@@ -94,7 +94,7 @@ function columns(name, rows, y, targets, words, mark) {
       .filter(Boolean)
       .join("\n");
   };
-  const frame = { name, height: 124, margin: { top: 14, bottom: 20 }, describe };
+  const frame = { name, height: 116, margin: { top: 14, bottom: 20 }, describe };
   return chart({ ...frame, x: columnsAxis(rows.length), y }, (x, y, area) => {
     const width = clamp(0.36 * (x(0.5) - x(-0.5)), 1.5, 8);
     /** @type {(row: Row, index: number) => Child} */

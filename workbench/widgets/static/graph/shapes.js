@@ -126,7 +126,7 @@ const markShape = (mark, box) =>
  * @param {string} label
  */
 export function writtenShape(label) {
-  const text = fitStart(label, "8.5px", NODE.width / 2 - 12);
+  const text = fitStart(label.split(":")[0], "8.5px", NODE.width / 2 - 4);
   const size = { width: widthOf(text, "8.5px") + 8, height: 11 };
   return s(
     "g.written",

@@ -146,7 +146,7 @@ function ran(node, rows) {
     h(
       "div.line",
       h(
-        "span.clip",
+        "span",
         h("b", kernel),
         " ",
         h(

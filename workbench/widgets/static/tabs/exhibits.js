@@ -4,7 +4,7 @@ import { chart } from "../charts/chart.js";
 import { select } from "../core/controls.js";
 import { h, live, s } from "../core/dom.js";
 import { fixed, number } from "../core/format.js";
-import { effect } from "../core/signals.js";
+import { effect, signal } from "../core/signals.js";
 
 /** @import { Choices } from "../core/controls.js" */
 /** @import { Child } from "../core/elements.js" */
@@ -77,9 +77,16 @@ function ranking({ rows }) {
 
 /** @param {Pictures} pictures */
 function pictures({ panels, legend }) {
+  const large = signal(false);
+  const zooming = {
+    "data-large": () => large.value,
+    title: "A click makes them larger, or smaller again",
+    onclick: () => (large.value = !large.value),
+  };
   return [
     h(
       "div.panels",
+      panels.length > 1 ? zooming : {},
       panels.map(([title, src]) =>
         h("div", panels.length > 1 && h("h4", title), h("img", { src, alt: title })),
       ),

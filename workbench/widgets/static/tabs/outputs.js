@@ -22,11 +22,11 @@ export function outputsTab({ topic, ui }) {
   const [total, worst] = [topic("sample_count"), topic("worst_samples")];
   /** @type {Signal<number | null>} Until one is chosen, it is the one that changed most. */
   const picked = signal(null);
-  const number = computed(
-    () => picked.value ?? (worst.data.value ? (worst.data.value[0]?.number ?? 0) : null),
-  );
-  const about = () => (number.value === null ? null : { sample: number.value });
-  const [outputs, error] = [topic("outputs", about), topic("sample_error", about)];
+  const number = computed(() => picked.value ?? worst.data.value?.[0]?.number ?? 0);
+  const outputs = topic("outputs", () => ({ sample: number.value }));
+  // The first sample only fills the wait for the others, and is not worth a backward pass.
+  const settled = () => picked.value !== null || !worst.stale.value;
+  const error = topic("sample_error", () => (settled() ? { sample: number.value } : null));
   const rate = signal("");
 
   /** @param {number} wanted */
@@ -38,16 +38,16 @@ export function outputsTab({ topic, ui }) {
     type: "number",
     min: 0,
     "aria-label": "Sample",
-    value: () => String(number.value ?? ""),
+    value: () => String(number.value),
     onchange: () => go(field.valueAsNumber),
   });
   const chooser = h(
     "div.group",
-    h("h4.grow", "The samples that changed most"),
-    h("span.faint", "or any:"),
-    iconButton("previous", "Previous sample", () => go((number.value ?? 0) - 1)),
+    h("h4.grow", "Changed most"),
+    h("span.faint", "or any sample:"),
+    iconButton("previous", "Previous sample", () => go(number.value - 1)),
     field,
-    iconButton("next", "Next sample", () => go((number.value ?? -1) + 1)),
+    iconButton("next", "Next sample", () => go(number.value + 1)),
     live(h("span.faint"), () => total.data.value !== undefined && `0 to ${total.data.value - 1}`),
   );
 
@@ -91,7 +91,6 @@ export function outputsTab({ topic, ui }) {
 
   const shown = h(
     "div.sheets",
-    { hidden: () => number.value === null },
     answer(outputs, "Running both models…", sideBySide, h("div.stack", { "data-role": "outputs" })),
     answer(error, "Finding where this sample's error enters…", enters),
   );

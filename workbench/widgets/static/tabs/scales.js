@@ -79,7 +79,6 @@ export function scalesTab(app) {
 
 /**
  * The tensor to show. With a node selected it is one of that node's, or none.
- * @template {Pick<TensorSteps, "tensor" | "node" | "readers" | "changed" | "declined">} Row
  * @param {Row[]} rows
  * @param {string | null} node
  * @param {string | null} tensor
@@ -91,6 +90,7 @@ export function chosenAmong(rows, node, tensor) {
     rows.find((row) => row.tensor === tensor) ??
     around.find(({ declined }) => declined) ??
     around.find(({ changed }) => changed) ??
+    (node ? null : rows.find(({ after }) => after && after[0] < after[4])) ??
     around.at(0)
   );
 }

@@ -74,7 +74,7 @@ function granularities({ tensor, channel, used }) {
       levels.reduce((a, b) => Math.min(a, b)),
       "level",
     );
-    const current = way === used ? " (in use)" : "";
+    const current = way === used ? " (at this step)" : "";
     return swatch(tone, `per ${way}${current}: ${decibels(sqnr)}, ${fewest} or more`);
   };
   const legend = h(
