@@ -6,30 +6,29 @@ Each folder holds model.onnx, calibration.npz and evaluation.npz.
 """
 
 import shutil
-import statistics
 import sys
 import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
 from playwright.sync_api import expect, sync_playwright
 
+import workbench as wb
 from tests.browser.notebook import Notebook, open_tab, settle
 from tests.browser.server import jupyter_lab
 
 FILES = "model.onnx", "calibration.npz", "evaluation.npz"
+#: Each switch that needs no new calibration, but for those that are off by default.
+DEFAULT = wb.Recipe()
+SWITCHES = [p.name for p in DEFAULT.passes if p.stage != "prepare" and DEFAULT.is_enabled(p.name)]
 FLIPS = {
-    "Graph": ["residual_qdq", "pool_qdq", "equalize"],
+    "Graph": SWITCHES,
     "Scales": ["concat_scales", "channel_scales", "activation_ranges"],
 }
 
 #: Clicks a switch, and gives the seconds until each part is no longer dimmed and has been painted.
-CLICK = """async (view, name) => {
-    const parts = {
-        tab: ".wb-panes, .wb-sheets",
-        accuracy: "[data-figure=accuracy]",
-        latency: "[data-figure=latency]",
-    };
+CLICK = """async (view, [name, parts]) => {
     const visible = (element) => element.checkVisibility({ visibilityProperty: true });
     const times = {};
     const start = performance.now();
@@ -45,6 +44,8 @@ CLICK = """async (view, name) => {
     }
     return times;
 }"""
+TAB = {"tab": ".wb-panes, .wb-sheets"}
+PARTS = TAB | {"accuracy": "[data-figure=accuracy]", "latency": "[data-figure=latency]"}
 
 
 def time_clicks(notebook, folder):
@@ -62,13 +63,17 @@ def time_clicks(notebook, folder):
         open_tab(view, tab)
         settle(view)
         for name in names:
-            first = view.evaluate(CLICK, name)
+            first = view.evaluate(CLICK, [name, PARTS])
             yield from {tab: first.pop("tab"), **first}.items()
             expect(view.locator("[data-figure=coverage]")).to_have_attribute("aria-busy", "false")
-            back = view.evaluate(CLICK, name)
+            back = view.evaluate(CLICK, [name, PARTS])
             yield f"back: {tab}", back.pop("tab")
             yield "back: figures", max(back.values())
             settle(view.locator("[role=tabpanel]:visible"))
+    open_tab(view, "Graph")
+    for name in reversed(SWITCHES):  # each a new setting, while the last is still being measured
+        yield "Graph, a click each second", view.evaluate(CLICK, [name, TAB])["tab"]
+        time.sleep(1)
     notebook.shut_down()
 
 
@@ -87,8 +92,11 @@ def main():
                 times.setdefault(label, []).append(seconds)
             page.close()
             for label, found in times.items():
-                median, most = statistics.median(found), max(found)
-                print(f"{folder.name} {label}: median {median:.2f} s, most {most:.2f} s")
+                median, most = np.quantile(found, [0.5, 0.9], method="inverted_cdf")
+                print(
+                    f"{folder.name} {label}: median {median:.2f} s, nine in ten {most:.2f} s,",
+                    f"most {max(found):.2f} s, of {len(found)}",
+                )
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import dataclasses
 import numbers
 import typing
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from workbench.errors import WorkbenchError, unknown
@@ -40,11 +41,8 @@ class Option(NamedTuple):
 
 def describe(instance: Any) -> list[Option]:
     """Return the options of a pass, with their values as users write them."""
-    hints, options = typing.get_type_hints(type(instance)), []
-    for field in dataclasses.fields(instance):
-        if field.metadata.get("supplied"):
-            continue
-        kind, choices = _kind(hints[field.name])
+    options = []
+    for field, kind, choices in _fields(instance.__class__):
         value, default = getattr(instance, field.name), field.default
         if kind in (list, dict) and isinstance(value, tuple) and isinstance(default, tuple):
             value, default = kind(value), kind(default)
@@ -52,6 +50,12 @@ def describe(instance: Any) -> list[Option]:
         help = field.metadata.get("help", "")
         options.append(Option(field.name, value, default, kind, choices, help, *bounds))
     return options
+
+
+@lru_cache(128)  # reading the hints is slow, and every change of a recipe needs them all
+def _fields(owner: Any) -> list[tuple[dataclasses.Field[Any], type, tuple[Any, ...]]]:
+    hints, fields = typing.get_type_hints(owner), dataclasses.fields(owner)
+    return [(f, *_kind(hints[f.name])) for f in fields if not f.metadata.get("supplied")]
 
 
 def _kind(hint: Any) -> tuple[type, tuple[Any, ...]]:

@@ -14,7 +14,8 @@ from workbench.errors import WorkbenchError
 from workbench.result import Result
 from workbench.widgets.worker import WORKER, Job, Urgency, Work
 
-PROGRESS_INTERVAL = 0.1
+#: Seconds between two reports of progress, and before the first. Each makes the page paint.
+PROGRESS_INTERVAL = 0.3
 
 
 class Listener(Protocol):
@@ -72,6 +73,8 @@ class Controller(ABC):
 
     def start(self, work: Work, urgency: Urgency) -> Job:
         """Queue work, whose progress the listeners will show."""
+        if urgency is Urgency.PLAN:
+            self._reported = time.monotonic()
         return WORKER.submit(Job(work, urgency, self._progress, self.rest))
 
     @contextmanager

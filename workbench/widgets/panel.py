@@ -93,6 +93,8 @@ class Widget(anywidget.AnyWidget):
                     with self._controller.together():
                         for name, args in message["commands"]:
                             getattr(self._commands, name)(**args)
+                        if "keys" in message:
+                            self._subscriptions.watch(message["keys"])
                 finally:
                     self.post("done", ticket=message.get("ticket"))
 

@@ -52,7 +52,7 @@ def _beside(accuracy: Accuracy) -> str:
         return ", perplexity {:.4g} → {:.4g}".format(*accuracy.perplexity)
     if accuracy.divergence is not None and accuracy.figure is not DIVERGENCE:
         return f", divergence {accuracy.divergence:.3g} nats"
-    return "" if accuracy.figure is SQNR else f", {decibels(accuracy.worst_sqnr)}"
+    return "" if accuracy.figure is SQNR else f", SQNR {decibels(accuracy.worst_sqnr)}"
 
 
 def output_rows(accuracy: Accuracy) -> list[dict[str, str]]:

@@ -46,6 +46,7 @@ def worst_samples(subject: Measured) -> list[Json]:
             "number": number,
             "title": exhibits.title_of(baseline.samples, number),
             "figure": signs(decibels(sqnr)) if divergence is None else f"{divergence:.2g} nats",
+            "by": "SQNR" if divergence is None else "divergence",
             "flipped": agreement == 0,
             **_thumbnail(baseline, number),
         }

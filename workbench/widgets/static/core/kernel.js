@@ -146,10 +146,16 @@ export class Kernel {
     };
   }
 
+  /** A change brings what is on screen with it, so that its answers need no second request. */
   #dispatch() {
-    if (this.#ticket || !this.#commands.length) return;
-    this.#ticket = 1 + Math.random();
-    this.#send({ type: "commands", commands: this.#commands.splice(0), ticket: this.#ticket });
+    queueMicrotask(() => {
+      if (this.#ticket || !this.#commands.length) return;
+      this.#ticket = 1 + Math.random();
+      const keys = this.ahead.peek() ? this.#lacking() : undefined;
+      if (keys) this.#watched = new Set(keys);
+      const commands = this.#commands.splice(0);
+      this.#send({ type: "commands", commands, ticket: this.#ticket, keys });
+    });
   }
 
   /**
@@ -197,11 +203,15 @@ export class Kernel {
   #announce() {
     queueMicrotask(() => {
       if (this.ahead.peek() || !this.state.peek()) return; // what is lacking depends on the setting
-      const waiting = [...this.#watchers].filter(({ final }) => !final.peek());
-      const keys = new Set(waiting.flatMap(({ key }) => key ?? []));
-      if (!keys.symmetricDifference(this.#watched).size) return;
-      this.#watched = keys;
-      this.#send({ type: "watch", keys: [...keys].sort() });
+      const keys = this.#lacking();
+      if (!new Set(keys).symmetricDifference(this.#watched).size) return;
+      this.#watched = new Set(keys);
+      this.#send({ type: "watch", keys });
     });
+  }
+
+  #lacking() {
+    const waiting = [...this.#watchers].filter(({ final }) => !final.peek());
+    return [...new Set(waiting.flatMap(({ key }) => key ?? []))].sort();
   }
 }

@@ -234,7 +234,9 @@ export type LayerRow = {
 export interface SampleCard {
   number: number;
   title: string;
+  /** Its value of the figure that it is ranked `by`. */
   figure: string;
+  by: string;
   /** Whether the model now decides otherwise. */
   flipped: boolean;
   picture?: string;

@@ -27,7 +27,7 @@ export function exhibit(exhibit, rate) {
     h(
       "figcaption",
       h("b.clip", { title: name }, h("bdi", name)),
-      h("span.faint", summary || "input"),
+      h("span.faint", summary || "the input"),
     ),
     note && h("p", note),
     drawn(exhibit, rate),
@@ -152,6 +152,7 @@ function sounds({ sounds, rate: written }, chosen) {
 
 /** @param {Passages} passages */
 function passages({ texts }) {
+  if (texts.length === 1) return h("p.given", texts[0][1][0][0]);
   return texts.map(([title, spans]) =>
     h(
       "div.passage",
