@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 
 #: The seconds for which a measurement that reports nothing may hold up a drawing.
 _PATIENCE = 0.15
+#: The seconds that a drawing gets to reach the screen, before measuring takes the cores.
+_DELIVERY = 0.15
 
 
 class Urgency(IntEnum):
@@ -76,6 +78,8 @@ class Worker:
         #: The jobs that this thread is inside, the innermost last, and when it was last heard from.
         self._running: list[Job] = []
         self._heard = 0.0
+        #: When the last drawing ended.
+        self._drawn = 0.0
         self._relief: threading.Thread | None = None
         self._relieved = False
         self._previews: list[threading.Thread] = []
@@ -126,6 +130,7 @@ class Worker:
         self.join()
 
     def _wake(self) -> None:
+        self._lock.notify_all()
         if self._waiting and not self._thread:
             self._thread = _started(self._serve)
         elif self._drawings() and not self._relief:
@@ -137,6 +142,8 @@ class Worker:
     def _serve(self) -> None:
         while True:
             with self._lock:
+                if self._waiting:
+                    self._lock.wait_for(self._drawings, self._drawn + _DELIVERY - time.monotonic())
                 self._lock.wait_for(lambda: not self._relieved)
                 if not (job := self._take()):
                     self._thread = None
@@ -163,10 +170,9 @@ class Worker:
 
     def _is_stuck(self) -> bool:
         """A search cannot start again, so nothing runs beside one that is still wanted."""
-        return (
-            bool(self._running)
-            and time.monotonic() - self._heard > _PATIENCE
-            and all(job.urgency.gives_way or job.cancelled for job in self._running)
+        late = time.monotonic() - self._heard > _PATIENCE
+        return bool(self._running) and all(
+            job.cancelled or (late and job.urgency.gives_way) for job in self._running
         )
 
     def _take(self, ahead_of: Job | None = None) -> Job | None:
@@ -208,6 +214,8 @@ class Worker:
         with self._lock:
             if job in self._running:
                 self._running.remove(job)
+            if job.urgency is Urgency.DRAW:
+                self._drawn = time.monotonic()
             job.finished = job.cancelled or not more
             if not job.finished:
                 self._waiting.append(job)
