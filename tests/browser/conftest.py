@@ -1,7 +1,9 @@
-"""One JupyterLab and one Chromium for all the browser tests."""
+"""One Jupyter server, and one browser of each kind, for all the browser tests."""
 
 import os
+import re
 import shutil
+from functools import cache, partial
 from urllib.parse import urlsplit
 
 import pytest
@@ -16,25 +18,35 @@ PATIENCE = 180_000
 expect.set_options(timeout=PATIENCE)
 
 
-@pytest.fixture(scope="session")
-def browser():
-    with sync_playwright() as playwright:
+def launch(playwright, name):
+    """Start the system's browser or, for Chromium, else Playwright's own."""
+    if name == "chromium":
         installed = shutil.which("chromium") or shutil.which("chromium-browser")
-        try:
-            chromium = playwright.chromium.launch(executable_path=installed)
-        except Error as error:
-            reason = (
-                f"No Chromium: run `playwright install chromium`. {error.message.splitlines()[0]}"
-            )
-            if os.environ.get("WORKBENCH_REQUIRE_BROWSER") == "1":
-                pytest.fail(reason)
-            pytest.skip(reason)
-        yield chromium
-        chromium.close()
+        return playwright.chromium.launch(executable_path=installed)
+    installed = shutil.which("firefox-esr") or shutil.which("firefox")
+    return playwright.firefox.launch(channel="moz-firefox", executable_path=installed)
 
 
 @pytest.fixture(scope="session")
-def lab(browser, tmp_path_factory):
+def browsers():
+    """Gives a browser by its name, and starts each only once."""
+    with sync_playwright() as playwright:
+        yield cache(partial(launch, playwright))
+
+
+@pytest.fixture
+def browser(browsers, request):
+    """Chromium, unless a test names another."""
+    name = getattr(request, "param", "chromium")
+    try:
+        return browsers(name)
+    except Error as error:
+        reason = f"Install {name}. {error.message.splitlines()[0]}"
+        (pytest.fail if os.environ.get("WORKBENCH_REQUIRE_BROWSER") == "1" else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session")
+def lab(tmp_path_factory):
     with jupyter_lab(tmp_path_factory.mktemp("jupyter")) as info:
         yield info
 
@@ -69,6 +81,6 @@ def page(browser, faults):
 @pytest.fixture
 def notebook(page, lab, request):
     """An empty notebook, not yet open."""
-    notebook = Notebook(page, lab, request.node.name)
+    notebook = Notebook(page, lab, re.sub(r"\W", "_", request.node.name))
     yield notebook
     notebook.shut_down()

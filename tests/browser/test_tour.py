@@ -3,15 +3,21 @@
 import re
 import shutil
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.browser.notebook import open_tab, settle, switch
 from workbench.bundled import NOTEBOOKS
 
 
-def test_switching_residual_qdq_and_concat_scales_changes_graph_scales_and_figures(notebook):
+@pytest.mark.parametrize(
+    ("browser", "app"),
+    [("chromium", "lab"), ("chromium", "notebook"), ("firefox", "lab"), ("firefox", "notebook")],
+    indirect=["browser"],
+)
+def test_each_step_shows_what_the_text_says(notebook, app):
     shutil.copy(NOTEBOOKS / "01_tour.ipynb", notebook.path)
-    notebook.open()
+    notebook.open(app=app)
     view = notebook.show(1)
     add = view.locator("[data-side=after] [data-node='block1/add']")
     kernels, verdict = view.locator("[data-figure=coverage]"), view.locator("[data-role=change]")

@@ -72,7 +72,7 @@ def test_giving_up_on_integers_comes_after_mending_them(monkeypatch):
 
 def test_a_gain_comes_with_its_interval():
     finding = bench(UNEVEN, DEFAULT.disable("equalize")).diagnose().iloc[0]
-    assert finding.verdict.startswith(f"{finding.gain:+.1f} dB (+")
+    assert finding.verdict.startswith(f"SQNR better by {finding.gain:.1f} dB (")
     assert finding.fix == DEFAULT
 
 

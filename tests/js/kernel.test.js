@@ -10,11 +10,10 @@ const shows = ({ data, stale, final }) => [
   stale.value ? "stale" : final.value ? "final" : "rough",
 ];
 
-test("it says hello, and asks once for all the topics on screen", async () => {
+test("it asks once for all the topics on screen", async () => {
   const { kernel, sent } = connected();
   for (const name of ["size", "accuracy", "size"]) kernel.topic(name);
   await settled();
-  assert.equal(sent("hello").length, 1);
   assert.deepEqual(asked(sent), [[KEY, '["size",{}]']]);
 });
 
@@ -80,7 +79,10 @@ test("quick clicks travel together, and figures are stale until the last is done
   const { kernel, answer, tell, sent } = connected();
   const topic = kernel.topic("accuracy");
   await answer("accuracy", "92%");
-  for (const name of ["undo", "redo", "undo"]) kernel.change(name, {});
+  for (const name of ["undo", "redo", "undo"]) {
+    kernel.change(name, {});
+    await settled();
+  }
   const batches = () => sent("commands").map(({ commands }) => commands.map(([name]) => name));
   await tell({ type: "done", ticket: "another page's" });
   assert.deepEqual(batches(), [["undo"]]);
@@ -116,4 +118,30 @@ test("an answer's bytes come with it", async () => {
   const [topic, bytes] = [kernel.topic("accuracy"), new DataView(new ArrayBuffer(3))];
   await tell({ type: "answer", setting: 0, key: KEY, data: {}, final: true }, [bytes]);
   assert.equal(topic.buffers[0], bytes);
+});
+
+test("a change brings the questions on screen with it, and they are not put again", async () => {
+  const { kernel, answer, state, tell, sent } = connected();
+  kernel.topic("accuracy");
+  await settled();
+  await answer("accuracy", "92%");
+  kernel.change("undo", {});
+  await settled();
+  const [{ keys, ticket }] = sent("commands");
+  await state({ setting: 1 });
+  await tell({ type: "done", ticket });
+  assert.deepEqual([keys, asked(sent)], [[KEY], [[KEY]]]);
+});
+
+test("a control shows what was chosen until it is refused, and then the recipe's value", async () => {
+  const { kernel, tell, sent } = connected();
+  const control = kernel.control(
+    () => "old",
+    () => kernel.change("undo", {}),
+  );
+  control.value = "new";
+  await settled();
+  assert.equal(control.value, "new");
+  await tell({ type: "done", ticket: sent("commands")[0].ticket });
+  assert.equal(control.value, "old");
 });

@@ -83,7 +83,17 @@ test("the arrows visit marked nodes, or those whose name or operator is searched
     norm: { before: { op: "BatchNormalization" }, after: null, change: "removed" },
     stem: { after: { op: "Conv" } },
   });
-  assert.deepEqual(stopsIn(nodes, " "), ["add", "norm"]);
-  assert.deepEqual(stopsIn(nodes, " CONV "), ["conv", "stem"]);
-  assert.deepEqual(stopsIn(nodes, "batch"), ["norm"]);
+  const found = (query) => stopsIn(nodes, query).map(({ node }) => node);
+  assert.deepEqual(found(" "), ["add", "norm"]);
+  assert.deepEqual(found(" CONV "), ["conv", "stem"]);
+  assert.deepEqual(found("batch"), ["norm"]);
+});
+
+test("a node is found by its tensors and by what the file adds to it, an exact match first", () => {
+  const { nodes } = diffOf("a b c", { a: { tensors: ["w10"] }, b: { tensors: ["b.out", "w1"] } });
+  assert.deepEqual(stopsIn(nodes, "w1"), [
+    { node: "b", tensor: "w1" },
+    { node: "a", tensor: "w10" },
+  ]);
+  assert.equal(stopsIn(nodes, "sum", new Map([["c", "+ Sum"]]))[0].node, "c");
 });

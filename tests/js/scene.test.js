@@ -20,7 +20,8 @@ function showing(first) {
   };
   const names = () => scene.value.nodes.map((node) => node.name).join(" ");
   const y = () => camera.view.value.y;
-  return { diff, selected, changedOnly, scene, arranging, setOpen, arranged, names, y };
+  const x = () => camera.view.value.x;
+  return { diff, selected, changedOnly, scene, arranging, setOpen, arranged, names, x, y };
 }
 
 const step = (subject, changed) => ({
@@ -38,6 +39,23 @@ test("it opens on the first change, and moves to another step's only if that is 
   tab.diff.value = step("three", "n20");
   await tab.arranged();
   assert.equal(tab.y(), 2018);
+});
+
+test("it moves when an option has the same step mark other nodes", async () => {
+  const tab = showing(step("one", "n10"));
+  await tab.arranged();
+  tab.diff.value = step("one", "n20");
+  await tab.arranged();
+  assert.equal(tab.y(), 2018);
+});
+
+test("it moves to a mark that is out of sight to one side", async () => {
+  const tab = showing(step("one", "n10"));
+  await tab.arranged();
+  boxOf(tab.scene.value, "n11").x = tab.scene.value.layout.width = 3000;
+  tab.diff.value = step("two", "n11");
+  await tab.arranged();
+  assert.ok(tab.x() > 2800);
 });
 
 test("it goes to a node that is selected", async () => {

@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { signal } from "#static/core/signals.js";
 import { parseNames, parseTable } from "#static/shell/options.js";
-import { ALL, LAST, selection } from "#static/shell/selection.js";
+import { ALL, LAST, selection, whileOpen } from "#static/shell/selection.js";
 import { stepChoices } from "#static/shell/stepper.js";
 import { connected, settled } from "./support.js";
 
@@ -49,4 +50,34 @@ test("turning to a step closes the inspector only in the Graph tab", () => {
   ui.tab.value = "graph";
   ui.show("fold");
   assert.equal(ui.node.value, null);
+});
+
+test("a tensor goes with the node that it was chosen for", () => {
+  const ui = selection(connected().kernel, {});
+  ui.choose({ node: "conv", tensor: "weight" });
+  ui.node.value = "add";
+  assert.equal(ui.tensor.value, null);
+});
+
+test("a step whose pass has left the recipe gives way to all passes", async () => {
+  const { kernel, state } = connected();
+  const ui = selection(kernel, { step: "mine" });
+  await state({ setting: 0, passes: [{ name: "mine" }] });
+  assert.equal(ui.step.value, "mine");
+  await state({ setting: 1, passes: [] });
+  assert.equal(ui.step.value, ALL);
+});
+
+test("a tab that is left goes on with its search, but starts none for another setting", async () => {
+  const { kernel, state, sent } = connected();
+  const open = signal(true);
+  whileOpen(kernel, () => open.value)("findings");
+  await settled();
+  open.value = false;
+  await settled();
+  const asked = () => sent("watch").map(({ keys }) => keys.length);
+  assert.deepEqual(asked(), [1]);
+  await state({ setting: 1 });
+  await state({ setting: 0 });
+  assert.deepEqual(asked(), [1, 0]);
 });

@@ -1,4 +1,5 @@
 import hashlib
+from collections import Counter
 from html.parser import HTMLParser
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 
 import workbench as wb
 from tests.decoders import exported, sentences
+from tests.exhibits.pairs import voice
 from tests.models import feeds
 from tests.widgets.networks import MARKUP, bench_of, lopsided, residual, uncured, with_markup
 from workbench.measure.language import Generation
@@ -42,6 +44,17 @@ def test_a_report_holds_the_measurements_and_loads_nothing(bench, tmp_path):
     assert f"g{MARKUP}" in report.text
     assert "onnxruntime" in report.text
     assert [address[:19] for address in report.addresses] == ["data:image/svg+xml;"] * 4
+
+
+def test_samples_are_in_a_report_only_if_asked_for(tmp_path):
+    def kinds(**options):
+        voice().report(tmp_path / "report.html", **options)
+        addresses = Document((tmp_path / "report.html").read_text("utf-8")).addresses
+        return Counter(address.split(";")[0] for address in addresses)
+
+    assert kinds(samples=1) == kinds() + Counter({"data:audio/wav": 2, "data:image/svg+xml": 1})
+    with pytest.raises(wb.WorkbenchError, match="0 to 24 samples"):
+        kinds(samples=25)
 
 
 def test_a_report_says_where_the_error_comes_from(tmp_path):

@@ -38,7 +38,7 @@ def test_the_budget_names_the_culprit_and_follows_the_recipe(open_page):
     assert answer["rows"][0]["tensor"] == "second"
     assert answer["summary"].startswith("1 of ")
     assert sum(node["share"] for node in answer["nodes"]) == pytest.approx(1)
-    page.do("set_range", tensor="second", bits=16)
+    page.do("set_bits", tensor="second", bits=16)
     assert page.ask("error_budget")["rows"][0]["tensor"] != "second"
 
 

@@ -1,4 +1,5 @@
 import gc
+import html
 import json
 import random
 import threading
@@ -12,6 +13,7 @@ import workbench as wb
 from tests.models import feeds
 from tests.widgets.networks import bench_of, residual
 from workbench.progress import Cancelled
+from workbench.project import Search
 from workbench.tuning.judge import Judge
 from workbench.widgets import Graph, View
 from workbench.widgets.worker import WORKER
@@ -112,19 +114,71 @@ def test_the_inspector_keeps_a_node_float_and_sets_a_tensors_range(page):
     page.do("keep_float", node="inner", keep=True)
     assert page.ask("node", name="inner")["form"] == "float"
     page.do("keep_float", node="inner", keep=False)
-    page.do("set_range", tensor="inner", method="entropy")
-    page.do("set_range", tensor="inner", bits=16)
+    page.do("set_method", tensor="inner", method="entropy")
+    page.do("set_bits", tensor="inner", bits=16)
     output = page.ask("node", name="inner")["quantizers"][-1]
     assert (output["tensor"], output["method"], output["type"]) == ("inner", "entropy", "u16")
 
 
-def test_the_copied_python_writes_the_file_that_save_writes(bench, page, tmp_path, monkeypatch):
+def test_the_inspector_takes_an_exception_back(bench, page):
+    page.do("set_method", tensor="inner", method="entropy")
+    assert page.ask("node", name="inner")["quantizers"][-1]["ownMethod"]
+    page.do("set_method", tensor="inner", method="")
+    assert bench.recipe == wb.Recipe()
+
+
+def test_the_inspector_says_why_it_cannot_take_16_bits_away(page):
+    page.do("set_format", node="inner", name="w8a16")
+    page.do("set_bits", tensor="relu", bits=8)
+    assert "by its layers' format" in page.state["error"]
+
+
+def test_an_exception_revives_nothing_of_a_pass_that_was_off(bench, open_page):
+    off = wb.Recipe().enable("keep_float", nodes=["stem"]).enable("activation_ranges", bits=16)
+    bench.recipe = off.disable("keep_float", "activation_ranges")
+    page = open_page(View(bench))
+    page.do("keep_float", node="y", keep=True)
+    page.do("set_method", tensor="inner", method="mse")
+    assert bench.run().formats.format.tolist() == ["w8a8", "w8a8", "float"]
+    assert bench.recipe["activation_ranges"].method == "minmax"
+
+
+@pytest.mark.parametrize(
+    ("options", "formats"),
+    [
+        ({"nodes": ["stem"], "patterns": ["*"]}, ["w8a8", "float", "float"]),
+        ({"op_types": ["Conv"]}, ["w8a8", "float", "w8a8"]),
+        ({"nodes": ["norm"]}, ["w8a8"] * 3),
+    ],
+)
+def test_a_node_is_quantized_again_whatever_kept_it_float(bench, open_page, options, formats):
+    bench.recipe = wb.Recipe().enable("keep_float", **options)
+    page = open_page(View(bench))
+    assert page.ask("node", name="stem")["keptFloat"]
+    page.do("keep_float", node="stem", keep=False)
+    assert not page.ask("node", name="stem")["keptFloat"]
+    assert bench.run().formats.format.tolist() == formats
+    page.do("keep_float", node="stem", keep=True)
+    assert bench.run().formats.format[0] == "float"
+
+
+def test_the_copied_python_writes_the_file_that_save_wrote(bench, page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     page.do("keep_float", node="stem", keep=True)
     page.do("switch", name="pool_qdq", on=False)
-    page.do("save", kind="model", path="saved.onnx", replace=False)
-    exec(page.state["python"], {"bench": bench_of(residual())})
-    assert (tmp_path / "g.int8.onnx").read_bytes() == (tmp_path / "saved.onnx").read_bytes()
+    page.do("save", kind="model", path="it's.onnx", replace=False)
+    code, file = page.state["python"], tmp_path / "it's.onnx"
+    saved = file.rename(tmp_path / "saved.onnx")
+    exec(code, {"bench": bench_of(residual())})
+    assert file.read_bytes() == saved.read_bytes()
+
+
+@pytest.mark.parametrize("path", ["", " ", "./ "])
+def test_a_blank_name_is_refused(page, path, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page.do("save", kind="model", path=path, replace=True)
+    assert "the name is blank" in page.notice["text"]
+    assert not list(tmp_path.iterdir())
 
 
 def test_saving_asks_before_replacing_and_never_replaces_the_model(tmp_path, open_page):
@@ -166,5 +220,57 @@ def test_stopping_tune_before_its_first_result_leaves_the_setting(bench, page, m
     monkeypatch.setattr(Judge, "__call__", stopped)
     page.do("switch", name="pool_qdq", on=False)
     page.do("tune", min_sqnr=10, time_limit=60)
-    assert "the setting stays" in page.notice["text"]
+    assert "the setting stays" in page.state["conclusion"]["text"]
     assert bench.recipe == wb.Recipe().disable("pool_qdq")
+
+
+@pytest.fixture
+def held_search(monkeypatch):
+    """Has a search wait until the event is set, and then switch `channel_scales` off."""
+    begun, released = threading.Event(), threading.Event()
+
+    def tune(project, run, start, gates, objective, limit):
+        begun.set()
+        released.wait()
+        best = start.disable("channel_scales")
+        return Search(best, None, gates, objective, limit, "Found.", "finished", True, None)
+
+    monkeypatch.setattr("workbench.bench.tune", tune)
+    yield begun, released
+    released.set()
+
+
+def test_tuning_starts_from_the_screen_and_a_report_waits_for_its_end(
+    bench, open_page, held_search, tmp_path
+):
+    own, (begun, released) = wb.Recipe().disable("pool_qdq"), held_search
+    page = open_page(View(bench, own))
+    page.do("tune", min_sqnr=10, time_limit=60)
+    begun.wait()
+    page.do("save", kind="report", path=str(tmp_path / "report.html"), replace=False)
+    released.set()
+    assert page.state["conclusion"]["setting"] == page.state["setting"]
+    best = own.disable("channel_scales").to_python()
+    assert best in page.state["python"]
+    assert best in html.unescape((tmp_path / "report.html").read_text("utf-8"))
+    assert bench.recipe == wb.Recipe()
+
+
+def test_tuning_leaves_a_switch_that_was_flipped_meanwhile(bench, page, held_search):
+    begun, released = held_search
+    page.do("tune", min_sqnr=10, time_limit=60)
+    begun.wait()
+    page.do("switch", name="equalize", on=False)
+    released.set()
+    found = page.state["conclusion"]["setting"]
+    assert bench.recipe == wb.Recipe().disable("equalize")
+    page.do("restore", setting=found)
+    assert bench.recipe == wb.Recipe().disable("channel_scales")
+
+
+def test_a_change_brings_its_questions_with_it(page):
+    switch = ("switch", {"name": "pool_qdq", "on": False})
+    page.tell(type="commands", commands=[switch], keys=['["tallies",{}]'])
+    (answer,) = page.received("answer")
+    assert answer["setting"] == page.state["setting"]
+    assert "pool_qdq" not in answer["data"]

@@ -8,10 +8,9 @@ import pytest
 from PIL import Image
 
 import workbench as wb
-from tests.models import feeds, ops
+from tests.models import feeds, model, ops
 from tests.widgets.networks import bench_of, looping, lopsided, reshaping, residual, uncured
 from workbench.widgets import View
-from workbench.widgets.topics.samples import thumbnail, waveform
 from workbench.widgets.worker import Urgency
 
 
@@ -153,22 +152,64 @@ def test_netron_gets_the_model_without_its_large_weights(page, monkeypatch, side
     assert (np.prod(weight.dims), weight.raw_data) == (16 * 16 * 9, b"")
 
 
-@pytest.mark.parametrize("shape", [(3, 20, 30), (20, 30, 3), (1, 20, 30)])
-def test_a_picture_is_shown_whichever_axis_has_its_channels(shape):
-    url = thumbnail(np.random.default_rng(0).standard_normal(shape))
-    assert Image.open(io.BytesIO(base64.b64decode(url.split(",")[1]))).size == (30, 20)
+def test_netron_is_told_what_stands_for_each_node_in_the_runtimes_graph(page):
+    (answer,) = page.stages("model", side="runtime")
+    sent = onnx.load_from_string(answer["buffers"][0])
+    kernels = {node.name: node.op_type for node in sent.graph.node}
+    drawn = {node: kernels[name] for node, name in answer["data"]["names"]}
+    assert [drawn[node] for node in ("stem", "relu", "add")] == [*["QLinearConv"] * 2, "QLinearAdd"]
+    assert "@" not in str(sent.graph.node)
 
 
-def test_a_long_vector_becomes_a_wave_that_keeps_its_peaks():
-    sound = np.zeros((1, 16000), np.float32)
-    sound[0, [100, -1]] = 2, -4
-    assert [value for value in waveform(sound) if value] == [0.5, -1]
-    assert waveform(np.arange(64)) is None
+def test_the_graph_knows_the_nodes_that_only_the_file_has(bench, page):
+    page.do("switch", name="residual_qdq", on=False)
+    assert ops(bench.run().model).count("Sum") == 1
+    assert page.ask("written", step="residual_qdq", against=None) == {
+        "before": [],
+        "after": [["add", "+ Sum"]],
+    }
 
 
-def test_other_arrays_are_not_taken_for_pictures():
-    assert thumbnail(np.zeros((2, 1, 128), np.float32)) is None
-    assert thumbnail(np.zeros(128, np.int64)) is None
+def test_a_node_is_drawn_with_the_names_of_its_tensors(page):
+    nodes = {node["name"]: node for node in page.ask("graph", step="", against=None)["nodes"]}
+    assert nodes["inner"]["tensors"] == ["inner", "w1"]
+
+
+def test_a_step_whose_pass_the_recipe_lacks_shows_all_passes(page):
+    assert page.ask("changes", step="my_own", against=None)["title"] == "All passes"
+
+
+def test_scales_mark_a_declined_input_and_give_each_tensors_spread(open_page):
+    proto = model(
+        """(float[1, 4, 8, 8] x) => (float[1, 4, 8, 8] y) {
+            wide = Conv(x, a)
+            narrow = Conv(x, b)
+            both = Concat<axis=1>(wide, narrow)
+            y = Conv(both, c)
+        }""",
+        a=np.diag([30.0, 30, 30, 90]).reshape(4, 4, 1, 1),
+        b=(4, 4, 1, 1),
+        c=(4, 8, 1, 1),
+    )
+    page = open_page(View(bench_of(proto, recipe=uncured())))
+    step = {"step": "concat_scales", "against": None}
+    rows = page.ask("scales", **step)["activations"]
+    assert [(row["tensor"], row["readers"]) for row in rows if row["declined"]] == [
+        ("narrow", ["both"])
+    ]
+    assert dict(page.ask("spreads", **step)["after"])["a"] == pytest.approx(3)
+
+    ways = page.ask("fine_steps", step="", against=None, tensor="a")["granularity"]
+    assert (ways["tensor"]["levels"], ways["channel"]["levels"]) == ([43, 43, 43, 128], [128] * 4)
+    assert ways["used"] == "channel"
+    assert ways["channel"]["sqnr"] > ways["tensor"]["sqnr"]
+
+
+def test_the_samples_that_changed_most_come_with_their_pictures(bench, page):
+    cards = page.ask("worst_samples")
+    assert [card["number"] for card in cards] == bench.run().worst_samples["sample"].tolist()
+    picture = Image.open(io.BytesIO(base64.b64decode(cards[0]["picture"].split(",")[1])))
+    assert picture.size == (96, 96)
 
 
 def test_only_the_last_estimate_of_accuracy_brings_a_verdict(bench, page):

@@ -14,6 +14,8 @@ from workbench.measure.outputs.sound import spectrum
 RATE = 22_050
 #: The most frames that are drawn, and the dB from the loudest down to black.
 _FRAMES, _DEPTH = 720, 80
+#: A row has the loudest of this many frequencies, so that a whistle keeps its strength.
+_BINS = 4
 
 
 def sounds(waves: dict[str, Array]) -> Sounds:
@@ -28,10 +30,12 @@ def sounds(waves: dict[str, Array]) -> Sounds:
     loudest = max(each.max() for each in amplitudes.values()) or 1
 
     def drawn(amplitude: Array) -> Array:
-        decibels = 20 * np.log10(np.maximum(amplitude / loudest, 1e-9))
-        return canvas.resized(canvas.heat(1 + decibels.T[::-1] / _DEPTH), (_FRAMES, 160))
+        peaks = np.maximum.reduceat(amplitude, range(0, amplitude.shape[1], _BINS), axis=1)
+        decibels = 20 * np.log10(np.maximum(peaks / loudest, 1e-9))
+        return canvas.heat(1 + decibels.T[::-1] / _DEPTH)
 
-    first, last = (len(each) for each in (next(iter(waves.values())), [*waves.values()][-1]))
+    lengths = list(map(len, waves.values()))
+    first, last = lengths[0], lengths[-1]
     change = abs(last - first) / max(first, 1)
     return Sounds(
         {name: each / peak for name, each in waves.items()},

@@ -5,7 +5,7 @@ from workbench.algorithms.naming import matching, named
 from workbench.algorithms.neighbours import releasing_followers
 from workbench.calibration.statistics import Statistics
 from workbench.graph.graph import Graph, Node
-from workbench.graph.patterns import source
+from workbench.graph.patterns import following_clamp, source
 from workbench.passes.base import Pass
 from workbench.passes.options import option
 from workbench.plan.draft import Draft
@@ -41,15 +41,16 @@ class KeepFloat(Pass):
                     plan.decline(node, "it is float already")
 
     def keeps(self, graph: Graph, name: str) -> bool:
-        """Tell whether the options choose a node."""
-        matched = any(node.name == name for _, nodes in self._groups(graph) for node in nodes)
-        return name in _heirs(graph, self.nodes) or (
-            matched and name not in _heirs(graph, self.exceptions)
-        )
+        """Tell whether the options choose a node, or the clamp that is folded into it."""
+        own = _with_clamps(graph, [name])
+        matched = {node.name for _, nodes in self._groups(graph) for node in nodes}
+        matched -= _with_clamps(graph, _heirs(graph, self.exceptions))
+        return not own.isdisjoint(matched | _heirs(graph, self.nodes))
 
     def without(self, graph: Graph, name: str) -> dict[str, list[str]]:
         """Return options that choose the same nodes, but for this one."""
-        nodes = [each for each in self.nodes if name not in _heirs(graph, [each])]
+        own = _with_clamps(graph, [name])
+        nodes = [each for each in self.nodes if own.isdisjoint(_heirs(graph, [each]))]
         matched = replace(self, nodes=()).keeps(graph, name)
         return {"nodes": nodes, "exceptions": [*self.exceptions, *[name] * matched]}
 
@@ -58,12 +59,13 @@ class KeepFloat(Pass):
         return groups + [(op, [n for n in graph.nodes if n.op == op]) for op in self.op_types]
 
     def _chosen(self, plan: Draft) -> dict[Node, str]:
-        chosen, spared = (
+        chosen, excepted = (
             dict(filter(None, (named(plan, name, self.name) for name in names)))
             for names in (self.nodes, self.exceptions)
         )
+        spared = _with_clamps(plan.graph, (node.name for node in excepted))
         for label, nodes in self._groups(plan.graph):
-            chosen |= {node: f"it matches {label}" for node in nodes if node not in spared}
+            chosen |= {node: f"it matches {label}" for node in nodes if node.name not in spared}
             if not nodes:
                 plan.warnings.append(f"keep_float: no node matches {label!r}.")
         return chosen
@@ -71,3 +73,8 @@ class KeepFloat(Pass):
 
 def _heirs(graph: Graph, names: Iterable[str]) -> set[str]:
     return {name if name in graph.by_name else graph.node_heirs.get(name, name) for name in names}
+
+
+def _with_clamps(graph: Graph, names: Iterable[str]) -> set[str]:
+    nodes = [graph.by_name[name] for name in names if name in graph.by_name]
+    return {each.name for node in nodes for each in (node, following_clamp(graph, node)) if each}

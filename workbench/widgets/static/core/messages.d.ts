@@ -80,7 +80,12 @@ export type FromKernel =
 export type ToKernel =
   | { type: "hello" }
   | { type: "watch"; keys: string[] }
-  | { type: "commands"; commands: [name: keyof Commands, args: object][]; ticket: number; keys?: string[] };
+  | {
+      type: "commands";
+      commands: [name: keyof Commands, args: object][];
+      ticket: number;
+      keys?: string[];
+    };
 
 /** The arguments of each method in `commands.py`. */
 export interface Commands {

@@ -43,7 +43,10 @@ export function outputsTab({ topic, ui }) {
   });
   const chooser = h(
     "div.group",
-    live(h("h4.grow"), () => ["Changed most", worst.data.value?.[0] && `, by ${worst.data.value[0].by}`]),
+    live(h("h4.grow"), () => [
+      "Changed most",
+      worst.data.value?.[0] && `, by ${worst.data.value[0].by}`,
+    ]),
     h("span.faint", "or any sample:"),
     iconButton("previous", "Previous sample", () => go(number.value - 1)),
     field,
