@@ -43,6 +43,16 @@ def test_200_quick_clicks_end_on_the_last_and_bad_input_is_shown_in_place(notebo
     view.locator("[data-option=nodes]").blur()
     expect(view.get_by_role("alert")).to_contain_text("Did you mean 'inner'?")
     expect(figure).to_have_attribute("title", shown)
+    names = view.locator("[data-option=nodes]")
+    expect(names).to_have_attribute("aria-invalid", "true")
+    expect(names).to_have_value("stem\niner")
+    view.get_by_role("button", name="Discard").click()
+    expect(names).to_have_value("")
+    view.get_by_label("Options of concat_scales").click()
+    view.locator("[data-option=max_ratio]").fill("0.5")
+    view.locator("[data-option=max_ratio]").blur()
+    expect(view.get_by_role("alert")).to_contain_text("at least 1")
+    expect(view.locator("[data-option=max_ratio]")).to_have_value("2")
     settle(view)
     notebook.value("__import__('workbench').widgets.worker.WORKER.join()")
     assert notebook.value(THREADS) == 0
@@ -81,6 +91,7 @@ def test_views_stay_apart_leak_nothing_and_leave_a_picture(notebook, faults):
     notebook.open()
     # JupyterLab says this, and logs it, for every widget whose kernel has gone.
     expect(notebook.page.get_by_text("model not found")).to_have_count(2)
+    expect(notebook.page.get_by_text("model not found").locator("visible=true")).to_have_count(0)
     faults[:] = [fault for fault in faults if "widget model not found" not in fault]
     expect(picture).to_be_visible()
     expect(picture).to_contain_text("Good, and")
@@ -122,7 +133,7 @@ def test_keys_in_the_view_undo_its_setting_and_save_the_notebook(notebook):
     assert "# mine # mine" in notebook.path.read_text("utf-8")
 
 
-def test_a_double_click_on_save_replaces_nothing(notebook):
+def test_a_double_click_on_save_replaces_nothing_and_only_a_click_copies(notebook):
     (file := notebook.folder / "g.int8.onnx").write_text("mine")
     notebook.open(notebook.bench("residual()"))
     view = notebook.show(0)
@@ -138,3 +149,13 @@ def test_a_double_click_on_save_replaces_nothing(notebook):
     replace.click()
     expect(view.locator(".wb-sheet form")).to_have_count(0)
     assert "QuantizeLinear" in ops(onnx.load(file))
+
+    notebook.page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    view.get_by_role("button", name="Copy as Python").click()
+    expect(view.locator(".wb-sheet")).to_contain_text("Copied")
+    switch(view, "pool_qdq")
+    expect(view.locator(".wb-sheet pre")).to_contain_text("pool_qdq")
+    assert "recipe = wb.Recipe()\n" in notebook.page.evaluate("navigator.clipboard.readText()")
+    view.get_by_role("button", name="Copy again").click()
+    expect(view.locator(".wb-sheet")).to_contain_text("Copied")
+    assert "pool_qdq" in notebook.page.evaluate("navigator.clipboard.readText()")

@@ -40,6 +40,8 @@ def test_the_first_finding_mends_a_damaged_model(notebook):
     open_tab(view, "Findings")
     finding.get_by_role("button", name="Apply the fix").click()
     expect(view.get_by_role("checkbox", name="equalize")).to_be_checked()
+    expect(view.locator("[data-tab=findings]")).to_contain_text("Looking for")
+    expect(view.locator("[data-tab=findings]")).not_to_contain_text("equalize on")
     mended = top1(view)[1]
     assert mended > reference - 3
     expect(verdict).not_to_contain_text("damaged")

@@ -29,6 +29,9 @@ def test_blocks_open_on_a_click_and_tokens_are_marked_and_written(notebook):
     netron.get_by_label("Part").select_option(label="Block 4")
     expect(drawing).to_contain_text("past_key_values.4.k")
 
+    passages = open_tab(view, "Outputs").locator("[data-form=passages] .wb-passage")
+    expect(passages).to_contain_text(["Prompt<img/src=x>", "Float<img/src=x>", "Quantized<img/"])
+
     tab = open_tab(view, "Tokens")
     token = tab.locator("[data-role=samples] [data-detail]").first
     token.hover()

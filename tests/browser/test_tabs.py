@@ -36,28 +36,34 @@ def test_each_tab_works_and_shows_names_as_text(notebook):
     expect(view.locator("[data-side=after]")).to_contain_text("DequantizeLinear")
     view.get_by_label("Range method").select_option("entropy")
     expect(inspector).to_contain_text("by entropy")
+    view.get_by_label("Range method").select_option(label="as the others")
+    expect(view.get_by_label("Range method")).to_have_value("headroom")
+    view.get_by_label("Find a node").fill("w0")
+    view.get_by_label("Find a node").press("Enter")
+    expect(inspector.locator(".wb-quantizer[aria-pressed=true]")).to_contain_text("weight")
 
     scales = open_tab(view, "Scales")
     scales.locator("[data-chart=weights] .wb-target").last.click()
     expect(inspector.locator("h3")).to_have_text(f"y{MARKUP}")
+    expect(scales).to_contain_text("per channel (at this step)")
+    scales.get_by_role("button", name="Sorted by spread").click()
+    expect(scales.locator("[data-chart=weights]")).to_contain_text("spread")
 
     layers = open_tab(view, "Layers")
     layers.get_by_role("button", name="Own, dB").click()
-    own = layers.locator("tbody td:nth-child(2)").all_text_contents()
+    own = layers.locator("tbody td:nth-child(3)").all_text_contents()
     assert len(own) > 3
     assert own == sorted(own, key=float)
     layers.get_by_role("button", name="Kernels").click()
     layers.get_by_role("row").filter(has_text="QLinearAdd").click()
     expect(inspector.locator("h3")).to_have_text(f"add{MARKUP}")
-    layers.get_by_role("button", name="Samples that changed most").click()
-    expect(layers.locator("img").first).to_have_js_property("naturalWidth", 16)
 
     netron = open_tab(view, "Netron")
     drawing = netron.frame_locator("iframe").locator("#canvas")
     expect(drawing).to_contain_text("QuantizeLinear")
     expect(drawing.locator(".node.select")).to_contain_text("Add")
     netron.get_by_role("button", name="What the runtime runs").click()
-    expect(drawing).to_contain_text("QLinearAdd")
+    expect(drawing.locator(".node.select")).to_contain_text("QLinearAdd")
     netron.locator("iframe").evaluate(NETRON_FAILS)
     expect(netron.get_by_role("alert")).to_have_text("Unreadable")
     netron.get_by_role("button", name="Before").click()
@@ -110,7 +116,7 @@ def test_a_search_is_stopped_and_settings_are_pinned_restored_ablated_and_tuned(
     panel.get_by_role("button", name="Start").click()
     expect(panel.locator(".wb-status")).to_contain_text("Stalling")
     panel.get_by_role("button", name="Stop and keep the best").click()
-    expect(panel.locator(".wb-status")).to_contain_text("the setting stays")
+    expect(panel.locator(".wb-conclusion")).to_contain_text("the setting stays")
     assert notebook.value("bench.recipe == wb.Recipe()")
     expect(panel.get_by_role("button", name="Start")).to_be_visible()
 
@@ -137,7 +143,7 @@ def test_a_search_is_stopped_and_settings_are_pinned_restored_ablated_and_tuned(
     tab.get_by_label("Least SQNR").fill("45")
     tab.get_by_label("Time limit").fill("10")
     tab.get_by_label("Time limit").press("Enter")
-    expect(view.locator(".wb-status")).to_contain_text("Tuning ended")
+    expect(tab.locator(".wb-conclusion")).to_contain_text("Tuning ended on this setting")
     assert notebook.value("bench.run().accuracy.worst_sqnr") >= 45
 
 

@@ -14,8 +14,8 @@ const ROWS = [
 test("the tensor on show is one of the selected node's, or none", () => {
   const shown = (node, tensor) => chosenAmong(ROWS, node, tensor)?.tensor;
   assert.deepEqual(
-    [shown("conv"), shown("conv", "weight"), shown("concat"), shown("softmax"), shown(null)],
-    ["wide", "weight", "narrow", undefined, "narrow"],
+    [shown("conv"), shown("conv", "wide"), shown("concat"), shown("softmax"), shown(null)],
+    ["weight", "wide", "narrow", undefined, "narrow"],
   );
 });
 

@@ -18,7 +18,7 @@ from workbench.widgets.worker import WORKER, Job, Urgency
 
 #: In a reopened notebook, JupyterLab would say "model not found" of the widget that comes next.
 _UNDER = """<style>
-.jp-OutputArea-child:has(.wb-still) + .jp-OutputArea-child:has(> .jupyter-widgets:not(:has(*))) {
+.jp-OutputArea-child:has(.wb-still) + :has(> .jupyter-widgets):not(:has(.jupyter-widgets > *)) {
   display: none;
 }
 </style><small>This is a still of the view. Run the cell to use it.</small>"""

@@ -85,7 +85,7 @@ export function scalesTab(app) {
  */
 export function chosenAmong(rows, node, tensor) {
   const own = rows.filter((row) => row.node === node);
-  const around = node ? [...own.reverse(), ...rows.filter((r) => r.readers.includes(node))] : rows;
+  const around = node ? [...own, ...rows.filter((r) => r.readers.includes(node))] : rows;
   return (
     rows.find((row) => row.tensor === tensor) ??
     around.find(({ declined }) => declined) ??
