@@ -28,6 +28,7 @@ WRONG = {
     "12_your_pass": "check(WidenUneven())",
     "13_budget": "check(mobile.run().layers.tensor)",
     "14_language": "check(lambda p, q: softmax(q) @ np.log(softmax(q) / softmax(p)))",
+    "15_formats": "check(results['w4'].formats.node)",
 }
 
 #: In place of a cell that is tagged `download`: a tiny decoder that knows the commonest words.

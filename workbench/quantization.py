@@ -91,11 +91,19 @@ class Quantization(Measurement):
         )
 
     def sample_budget(self, sample: int) -> pd.DataFrame:
-        """Return the error budget of one evaluation sample, by its number among all of them."""
+        """Return the error budget of one evaluation sample, by its number among all of them.
+
+        Where the measured noise is in the same terms, `attrs["explained"]` is the part of it that
+        the shares account for. They follow float's decisions, such as the branch that it took.
+        """
         baseline = self.baseline
         evaluator = baseline.evaluator_on(baseline.samples.only(sample))
         measured = evaluator.measure(self.runner(), Scoring(baseline.scoring.outputs))
-        return budget_table(self.snapshot.numbers, self.unrounded, evaluator, measured)
+        table = budget_table(self.snapshot.numbers, self.unrounded, evaluator, measured)
+        plain = all(each.kind not in ("sound", "tokens") for each in baseline.scoring.outputs)
+        if plain and len(table) and (noise := measured.sample_noise.sum()) > 0:
+            table.attrs["explained"] = min(table.attrs["noise"] / noise, 1)
+        return table
 
     @cached_property
     def unrounded(self) -> Graph:

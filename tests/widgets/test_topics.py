@@ -128,7 +128,7 @@ def test_a_simulated_target_shows_no_latency(page):
     page.do("set_target", name="tensorrt")
     assert page.ask("latency")["value"] == "not timed"
     assert "simulated" in page.ask("accuracy")["label"]
-    assert page.ask("coverage")["value"] == "not measured"
+    assert page.ask("coverage")["value"] == "unknown"
 
 
 def test_it_says_when_accuracy_is_measured_on_the_calibration_data(open_page):

@@ -11,16 +11,13 @@ from workbench.widgets.wording import latency_headline, recipe_change
         (Latency(10, 10, 5, (1.9, 2.1), (1.9, 2.1), 9), "2.00× faster", False),
         (Latency(10, 10, 9.8, (0.98, 1.06), (0.98, 1.06), 9), "no measurable change", False),
         (Latency(10, 10, 20, (0.45, 0.55), (0.45, 0.55), 9), "2.00× slower", True),
-        (
-            Latency(10, 4, 5, (1.9, 2.1), (0.7, 0.9), 9),
-            "2.00× faster, but slower than prepared",
-            True,
-        ),
+        (Latency(10, 4, 5, (1.9, 2.1), (0.7, 0.9), 9), "2.00× faster", True),
     ],
 )
 def test_latency_is_put_honestly(latency, value, bad):
     headline = latency_headline(latency)
     assert (headline.value, headline.bad) == (value, bad)
+    assert ("but slower than prepared" in headline.detail) == (bad and "faster" in value)
 
 
 def test_a_language_model_has_a_speed_for_each_phase_and_either_can_be_bad():

@@ -15,7 +15,7 @@ from workbench.formats.grid import Grid
 from workbench.graph.arrays import abs_max
 from workbench.graph.graph import Array, Edge
 from workbench.graph.layer import Layer
-from workbench.graph.patterns import source
+from workbench.graph.patterns import relevant_bounds, source
 from workbench.graph.weights import weights_of
 from workbench.io.write import to_proto
 from workbench.lowering.lowered import Lowered
@@ -183,6 +183,16 @@ class Snapshot:
         """Return a histogram of the values that a tensor's quantizer sees."""
         counts, ends = self.view(tensor).histogram()
         return pd.DataFrame({"low": ends[:-1], "high": ends[1:], "count": counts})
+
+    def matters(self, tensor: str) -> tuple[bool, bool]:
+        """Tell whether values below a tensor's range, and above it, matter to what reads it."""
+        graph, pair = self.plan.graph, self.plan.quantizer(tensor)
+        grid, (least, most) = self.view(tensor).grid, relevant_bounds(graph, tensor)
+        if grid is None or pair is None:
+            return True, True
+        step, factor = grid.step.max(), pair.factor.values.min() if pair.factor else 1
+        low, high = (grid.low.min() - step) * factor, (grid.high.max() + step) * factor
+        return bool(low > least), bool(high < most)
 
     def view(self, tensor: str) -> View:
         """Return a tensor's values as its quantizer sees them."""

@@ -81,8 +81,12 @@ def histogram(result: Result, tensor: str) -> Figure:
     # Half a step beyond either end still rounds to it.
     margin = grids["step"].max() / 2
     tails = [edges.clip(max=low - margin), edges.clip(min=high + margin)]
-    for number, tail in enumerate(each for each in tails if each[0] < each[-1]):
-        axes.stairs(counts, tail, fill=True, color=RED, label=None if number else "clipped")
+    looks = {True: (RED, "clipped"), False: (GREY, "all the same to its reader")}
+    for tail, matters in zip(tails, result.snapshot.matters(tensor), strict=True):
+        colour, label = looks[matters]
+        if tail[0] < tail[-1]:
+            known = label in axes.get_legend_handles_labels()[1]
+            axes.stairs(counts, tail, fill=True, color=colour, label=None if known else label)
     _mark_range(axes.axvline, grids)
     legend(axes)
     return figure

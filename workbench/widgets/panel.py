@@ -162,7 +162,7 @@ class Panel(Widget):
 class View(Panel):
     """The whole interface, which a `Workbench` shows as the value of a cell."""
 
-    _part, _height, _measures = "view", 770, True
+    _part, _height, _measures = "view", 790, True
 
 
 class Passes(Panel):

@@ -16,12 +16,15 @@ from workbench.widgets.cells import attended
 from workbench.widgets.controller import Controller, Measured, explain
 from workbench.widgets.worker import WORKER, Job, Urgency
 
-#: In a reopened notebook, JupyterLab would say "model not found" of the widget that comes next.
-_UNDER = """<style>
-.jp-OutputArea-child:has(.wb-still) + :has(> .jupyter-widgets):not(:has(.jupyter-widgets > *)) {
-  display: none;
-}
-</style><small>This is a still of the view. Run the cell to use it.</small>"""
+
+def quietly_gone() -> str:
+    """Return HTML that hides the next output if that is a widget whose kernel has gone.
+
+    In a reopened notebook JupyterLab says "model not found" there, as if a model were lost.
+    """
+    gone = ":has(> .jupyter-widgets):not(:has(.jupyter-widgets > *))"
+    rule = f".jp-OutputArea-child:has(.wb-before-widget) + {gone} {{ display: none; }}"
+    return f'<style class="wb-before-widget">{rule}</style>'
 
 
 class Still:
@@ -67,5 +70,6 @@ class Still:
         self._handle.update(self._bundle(self.html()), raw=True)
 
     def _bundle(self, text: str) -> dict[str, str]:
-        html = f'<div class="wb-still {self.name}">{text}{_UNDER}</div>'
+        note = "<small>This is a still of the view. Run the cell to use it.</small>"
+        html = f'<div class="{self.name}">{text}{note}{quietly_gone()}</div>'
         return {"text/html": html, "text/plain": ""}

@@ -83,9 +83,8 @@ def latency_headline(latency: Latency | None) -> Headline:
         value, spread = f"{1 / speedup:.2f}× slower", f"{1 / high:.2f} to {1 / low:.2f}×"
     detail = f"{latency.float_ms:.3g} → {latency.quantized_ms:.3g} ms ({spread})"
     if latency.prepared_ms is not None:
-        detail += f"; prepared float {latency.preparing_speedup:.2f}×"
-    if latency.slower and high >= 1:
-        value += ", but slower than prepared"
+        beaten = "but slower than " * (latency.slower and high >= 1)
+        detail += f"; {beaten}prepared float{',' * bool(beaten)} {latency.preparing_speedup:.2f}×"
     note = "A first estimate." if latency.provisional else "Intervals are 95%."
     return Headline("Latency", value, detail, f"{latency}. {note}", latency.slower)
 
@@ -117,7 +116,7 @@ def size_headline(result: Measurement) -> Headline:
 
 def coverage_headline(kernels: pd.DataFrame) -> Headline:
     if kernels.empty:
-        return Headline("Integer layers", "not measured", "no kernel was read back")
+        return Headline("Integer layers", "unknown", "no kernel was read back")
     layers = by_node(kernels[kernels["op"].isin(WEIGHTED)])["integer"]
     ran = f"{kernels['integer'].sum()} of all {len(kernels)} kernels"
     help = "Convolutions and matrix products that the runtime really ran in integers."
@@ -133,6 +132,7 @@ def by_node(kernels: pd.DataFrame) -> pd.DataFrame:
 def recipe_change(old: Recipe, new: Recipe) -> str:
     """Say how to get from one recipe to another, or return "" if they are the same."""
     parts = [f"target {new.target}"] if old.target != new.target else []
+    old = old.with_target(new.target)
     known = {each.name: each for each in old.passes}
     for each in new.passes:
         if each.name not in known:

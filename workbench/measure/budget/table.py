@@ -21,7 +21,10 @@ _RESAMPLES, _FEW = 400, 8
 def budget_table(
     numbers: Numbers, graph: Graph, evaluator: Evaluator, measured: Accuracy
 ) -> pd.DataFrame:
-    """Return each quantizer's share of the noise, largest first. `graph` has the true weights."""
+    """Return each quantizer's share of the noise, largest first. `graph` has the true weights.
+
+    The table's `attrs["noise"]` is the noise over the signal that the shares add up to.
+    """
     plan, sources = numbers.plan, sources_of(numbers)
     if not sources:
         return pd.DataFrame(columns=COLUMNS).astype(dict.fromkeys(COLUMNS[3:], float))
@@ -38,6 +41,7 @@ def budget_table(
         high,
     )
     table = pd.DataFrame(dict(zip(COLUMNS, columns, strict=True)))
+    table.attrs["noise"] = sum(prices[each] for each in sources)
     return table.sort_values("share", ascending=False, kind="stable", ignore_index=True)
 
 

@@ -13,6 +13,8 @@ from workbench.widgets.worker import Urgency
 _FEW = 5
 #: A quantizer with this share is counted among those few, even if half is reached without it.
 _LARGE = 0.05
+#: A first-order estimate that is under this part of the measured noise has missed its cause.
+_EXPLAINED = 0.05
 
 
 @topic(Urgency.REFINE)
@@ -41,7 +43,13 @@ def summary(budget: pd.DataFrame) -> str:
             f"it, and the largest holds {shares.max():.0%}."
         )
     weights, clipping = shares[budget["kind"] == "weight"].sum(), shares @ budget["clipping"]
-    return f"{where} Weights cause {weights:.0%} of the total, and clipping {clipping:.0%}."
+    words = f"{where} Weights cause {weights:.0%} of the total, and clipping {clipping:.0%}."
+    if (explained := budget.attrs.get("explained", 1)) >= _EXPLAINED:
+        return words
+    return (
+        f"These shares explain only {explained:.1%} of the measured error. The rest may come from "
+        f"a decision that they tipped, such as another branch. Of that small part: {words}"
+    )
 
 
 def _by_node(budget: pd.DataFrame, graph: Graph) -> list[Json]:

@@ -86,7 +86,9 @@ def listing(diff: Diff, result: Result) -> Json:
     for node, action, reason, _ in diff.changes:
         reasons[node, action].append(reason)
     done_first = sorted(reasons, key=lambda key: (key[1] == "declined", places.get(key[0], -1)))
-    rows = [{"node": n, "action": a, "reasons": reasons[n, a]} for n, a in done_first]
+    rows = [
+        {"node": n, "action": a, "reasons": [*dict.fromkeys(reasons[n, a])]} for n, a in done_first
+    ]
     listed: Json = {"title": diff.title, "summary": diff.summary, "rows": rows}
     if diff.step == ALL:
         steps = [step for step in result.steps.values() if step.record.changes]

@@ -68,7 +68,9 @@ def values(subject: Subject, tensor: str) -> Json:
     covered = (own["low"].iloc[0], own["high"].iloc[0]) if len(own) == 1 else None
     columns = {name: bins[name].to_numpy() for name in ("low", "high", "count")}
     return {
-        "distribution": columns | {"range": covered} if len(bins) else None,
+        "distribution": columns | {"range": covered, "matters": result.snapshot.matters(tensor)}
+        if len(bins)
+        else None,
         "channels": channel_columns(result.snapshot, tensor),
     }
 

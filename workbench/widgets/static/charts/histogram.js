@@ -1,27 +1,32 @@
 // A tensor's values, with the range that its quantizer covers and what that clips.
 
-import { s } from "../core/dom.js";
+import { swatch } from "../core/controls.js";
+import { h, s } from "../core/dom.js";
 import { chart } from "./chart.js";
 
 /** @import { Distribution } from "../core/topics.js" */
+
+/** @type {Record<string, string>} */
+const FATES = { after: "in range", clipped: "clipped", before: "all the same to its reader" };
 
 /**
  * @param {Distribution} distribution
  * @param {number} height
  */
-export function histogram({ low, high, count, range }, height) {
+export function histogram({ low, high, count, range, matters }, height) {
+  /** @param {number} index */
+  const fate = (index) => {
+    const end = range ? [high[index] <= range[0], low[index] >= range[1]].indexOf(true) : -1;
+    return end < 0 ? "after" : matters[end] ? "clipped" : "before";
+  };
+  const filled = [...count.keys()].filter((index) => count[index] > 0);
+  const groups = Map.groupBy(filled, fate);
   const x = { over: [low[0], high[high.length - 1], ...(range ?? [])], pad: 0.03, title: "value" };
   const y = { over: [0.5, Math.max(...count)], log: true, pad: 0, title: "count", format: short };
-  return chart({ name: "histogram", height, x, y }, (x, y, area) => {
-    /** @param {number} index */
-    const clipped = (index) => range && (high[index] <= range[0] || low[index] >= range[1]);
+  const plot = chart({ name: "histogram", height, x, y }, (x, y, area) => {
     /** @param {number} index */
     const bin = (index) =>
       `M${x(low[index])} ${area.bottom}V${y(count[index])}H${x(high[index])}V${area.bottom}z`;
-    const filled = [...count.keys()].filter((index) => count[index] > 0);
-    /** @type {(tone: string, indices: number[]) => SVGElement} */
-    const bins = (tone, indices) =>
-      s("path.area", { "data-tone": tone, d: indices.map(bin).join("") });
     return [
       range &&
         s("rect.span", {
@@ -30,14 +35,12 @@ export function histogram({ low, high, count, range }, height) {
           y: area.top,
           height: area.bottom - area.top,
         }),
-      bins(
-        "after",
-        filled.filter((index) => !clipped(index)),
-      ),
-      bins("clipped", filled.filter(clipped)),
+      [...groups].map(([tone, own]) => s("path.area", { "data-tone": tone, d: own.map(bin).join("") })),
       range?.map((end) => s("path.limit", { d: `M${x(end)} ${area.top}V${area.bottom}` })),
     ];
   });
+  const keys = [...groups.keys()].map((tone) => swatch(tone, FATES[tone]));
+  return [plot, range && h("p.legend", keys)];
 }
 
 /** @param {number} value */

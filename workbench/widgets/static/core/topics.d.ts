@@ -155,6 +155,8 @@ export interface Distribution {
   high: number[];
   count: number[];
   range: [low: number, high: number] | null;
+  /** Whether values beyond each end make a difference to the tensor's reader. */
+  matters: [below: boolean, above: boolean];
 }
 
 // scales.py

@@ -3,7 +3,7 @@
 import { interval } from "../charts/budget.js";
 import { channelRanges } from "../charts/channels.js";
 import { histogram } from "../charts/histogram.js";
-import { answer, button, empty, iconButton, select, some, swatch } from "../core/controls.js";
+import { answer, button, empty, iconButton, select, some } from "../core/controls.js";
 import { h, live } from "../core/dom.js";
 import { count, decibels, duration, number, percent, share } from "../core/format.js";
 import { computed } from "../core/signals.js";
@@ -166,7 +166,7 @@ function ran(node, rows) {
       : h(
           "p.faint",
           rows.length
-            ? "No kernel of its own: it was fused, or not reached."
+            ? "No kernel of its own: it was fused, was not reached, or only holds others."
             : "Not measured for this target.",
         ),
   ];
@@ -297,7 +297,6 @@ function details(kernel, node, quantizer, values, stale) {
   /** @param {Values} values */
   const plots = ({ distribution, channels }) => [
     distribution && histogram(distribution, 124),
-    distribution?.range && h("p.legend", swatch("after", "in range"), swatch("clipped", "clipped")),
     channels &&
       channels.low.length > 1 &&
       channelRanges("inspector channels", { before: null, after: channels }, 124),
