@@ -93,7 +93,7 @@ def boxes(wanted: Sequence[Array], got: Sequence[Array], picture: Array | None) 
                 if colour != _BOTH and (caption := layout.caption(row)):
                     at = box[0] + 3, box[1] + 1
                     pen.rectangle(pen.textbbox(at, caption, font_size=15), colour)
-                    pen.text(at, caption, "white", font_size=15)
+                    pen.text(at, caption, "white" if colour == BLUE else "black", font_size=15)
         return np.asarray(image)
 
     ours, theirs = map(layout.shown, tables)

@@ -29,7 +29,10 @@ def pixels_of(array: Array, bgr: bool = False) -> Array | None:
 
 
 def stretched(pixels: Array) -> Array:
-    """Return bytes, with each channel over its own range, which undoes any normalization."""
+    """Return bytes. To undo a normalization, each channel is stretched over its own range."""
+    for white in 1, 255:
+        if pixels.min() >= 0 and white / 4 < pixels.max() <= white:
+            return as_bytes(pixels / white)
     low, span = pixels.min(axis=(0, 1)), np.ptp(pixels, axis=(0, 1))
     return as_bytes((pixels - low) / np.maximum(span, 1e-30))
 

@@ -159,8 +159,8 @@ class _Run:
         return Scatter(wanted[drawn], got[drawn], note)
 
     def _summary(self, output: Output) -> str:
-        alone = output.discrete or output.kind in ("tokens", "sound")  # their SQNR would mislead
-        figures = OF_KIND[output.kind][0], *[SQNR] * (not alone)
+        misleading = output.discrete or output.kind in ("tokens", "sound", "boxes")
+        figures = OF_KIND[output.kind][0], *[SQNR] * (not misleading)
         values = {figure: self._figure(output, figure.name) for figure in figures}
         words = (
             f"{figure.title} {figure.write(value)}{figure.unit}" if value < np.inf else "exact"

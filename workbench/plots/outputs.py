@@ -2,6 +2,7 @@
 
 import textwrap
 from itertools import groupby
+from unicodedata import east_asian_width
 
 import numpy as np
 from matplotlib.figure import Figure, SubFigure
@@ -46,9 +47,9 @@ def outputs(result: Measurement, sample: int | None = None) -> Figure:
 
 
 def drawn(sample: Sample) -> Figure:
-    shown, left = [*sample.inputs, *sample.outputs[:_OUTPUTS]], len(sample.outputs) - _OUTPUTS
+    shown, count = [*sample.inputs, *sample.outputs[:_OUTPUTS]], len(sample.outputs)
     heights = [0.55 + _height(each.content) for each in shown]
-    title = short(sample.title, 80) + f" (but for {left} more outputs)" * (left > 0)
+    title = short(sample.title, 80) + f": {_OUTPUTS} of {count} outputs" * (count > _OUTPUTS)
     figure = sheet(title, 0.35 + sum(heights))
     parts = figure.subfigures(len(shown), squeeze=False, height_ratios=heights).flat
     for part, (name, content, summary) in zip(parts, shown, strict=True):
@@ -145,7 +146,7 @@ def _lines(passages: Passages) -> list[Line]:
     for title, spans in passages.texts.items():
         letters = [(each, differs) for text, differs in spans for each in legible(text)]
         whole = "".join(each if each.isprintable() else " " for each, _ in letters)
-        start, width = 0, _LINE - 11 if whole.isascii() else _LINE // 2
+        start, width = 0, _LINE // 2 if "W" in map(east_asian_width, whole) else _LINE - 11
         for piece in textwrap.wrap(whole, width, drop_whitespace=False) or [""]:
             marks = zip(piece, (differs for _, differs in letters[start:]), strict=False)
             runs = [
@@ -162,6 +163,6 @@ def _scatter(part: SubFigure, scatter: Scatter) -> None:
     apart.axhline(0, color=GREY, linewidth=0.6)
     difference = scatter.got - scatter.wanted
     for axes, values, title in (both, scatter.got, "quantized"), (apart, difference, "difference"):
-        axes.plot(scatter.wanted, values, ".", color=ORANGE, ms=3)
+        axes.plot(scatter.wanted, values, ".", color=BLUE, ms=3)
         axes.set(xlabel="float", ylabel=title)
         grid(axes.yaxis)

@@ -35,7 +35,9 @@ export function histogram({ low, high, count, range, matters }, height) {
           y: area.top,
           height: area.bottom - area.top,
         }),
-      [...groups].map(([tone, own]) => s("path.area", { "data-tone": tone, d: own.map(bin).join("") })),
+      [...groups].map(([tone, own]) =>
+        s("path.area", { "data-tone": tone, d: own.map(bin).join("") }),
+      ),
       range?.map((end) => s("path.limit", { d: `M${x(end)} ${area.top}V${area.bottom}` })),
     ];
   });
