@@ -152,6 +152,17 @@ def test_both_models_get_the_same_noise(draw):
     assert set(ops(proto)) <= set(ops(result.model))  # the file still draws its own
 
 
+def test_a_random_model_gives_one_file_with_ranges_for_many_draws():
+    text = """(float[1,4] x) => (float[1,4] y) {
+        r = RandomNormalLike (x)  s = Add (x, r)  y = MatMul (s, w) }"""
+    proto, zeros = model(text, w=(4, 4)), [np.zeros((1, 4), np.float32)] * 100
+    recipe = wb.Recipe().enable("adaptive_rounding").disable("smooth", "equalize")
+    first, second = (wb.quantize(proto, zeros, recipe) for _ in range(2))
+    assert first.model == second.model
+    assert first.channels("s").high.min() > 1.5  # as one draw in 15 is
+    assert first.channels("s").low.max() < -1.5
+
+
 def test_a_metric_with_a_reference_gets_the_float_outputs():
     def largest_error(outputs, reference):
         return max(np.abs(a["y"] - b["y"]).max() for a, b in zip(outputs, reference, strict=True))

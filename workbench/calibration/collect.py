@@ -10,6 +10,7 @@ from workbench.calibration.summary import Summary
 from workbench.graph.graph import Graph
 from workbench.progress import track
 from workbench.runtime.decoder import Decoder
+from workbench.runtime.noise import with_noise_by_feed
 from workbench.runtime.probe import Probe
 from workbench.runtime.session import Provider, side_by_side
 from workbench.samples import Feed
@@ -32,6 +33,7 @@ def collect(
     order of the feeds, so the result does not depend on which thread finishes first.
     """
     totals: defaultdict[str, Total] = defaultdict(Total)
+    graph, feeds = with_noise_by_feed(graph, feeds)
 
     def observe(probe: Probe, index: int) -> dict[str, list[Part]]:
         draw, parts = cache(partial(draw_positions, index)), defaultdict[str, list[Part]](list)

@@ -10,6 +10,7 @@ from workbench.graph.graph import Array, Graph
 from workbench.graph.layer import Layer
 from workbench.progress import track
 from workbench.runtime.blas import single_threaded
+from workbench.runtime.noise import with_noise_by_feed
 from workbench.runtime.probe import Probe
 from workbench.runtime.session import Provider, side_by_side
 from workbench.runtime.stages import resumed
@@ -36,7 +37,8 @@ class Moments:
         self, graph: Graph, feeds: Sequence[Feed], providers: Sequence[Provider], tokens: bool
     ) -> None:
         """With `tokens`, no row counts for more than a usual one, as a first token's would."""
-        self._graph, self._feeds, self._providers, self._tokens = graph, feeds, providers, tokens
+        self._graph, self._feeds = with_noise_by_feed(graph, feeds)
+        self._providers, self._tokens = providers, tokens
         self._shelf = Shelf()
         #: The diagonals, or None for what never ran.
         self._powers: dict[Hashable, Array | None] = {}

@@ -5,6 +5,8 @@ depend on the order of the feeds, and on the lengths of all the earlier ones. Ea
 fixed table instead, from a start of its own.
 """
 
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -12,6 +14,7 @@ from onnx import TensorProto
 
 from workbench.graph.builder import Builder, Operand
 from workbench.graph.graph import Array, Graph, Node, attributes
+from workbench.samples import Feed
 
 #: The nodes that read the table need this opset.
 LEAST_OPSET = 11
@@ -20,8 +23,9 @@ _ALWAYS = frozenset({
     "Bernoulli", "Multinomial",
     "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike",
 })  # fmt: skip
-#: Primes, so that no tensor's rows line up with the table, and no two operators start together.
-_TABLE, _STRIDE = 262_139, 104_729
+#: Primes, so that no tensor's rows line up with the table, and no two operators or feeds start
+#: together.
+_TABLE, _STRIDE, _SHIFT = 262_139, 104_729, 7_919
 
 
 def is_random(graph: Graph, node: Node) -> bool:
@@ -36,16 +40,32 @@ def has_noise(graph: Graph) -> bool:
 
 def with_fixed_noise(graph: Graph) -> Graph:
     """Return the graph with its random operators replaced, or itself if it has none."""
-    if not has_noise(graph):
-        return graph
+    return _FixedNoise(graph).whole(np.int64(0)) if has_noise(graph) else graph
+
+
+def with_noise_by_feed(graph: Graph, feeds: Sequence[Feed]) -> tuple[Graph, Sequence[Feed]]:
+    """Return the same, and feeds that each read another part of the table.
+
+    Ranges from one draw would be too narrow, and from real draws they would differ in each run.
+    """
+    if not has_noise(graph) or graph.opset < LEAST_OPSET:
+        return graph, feeds
     build = _FixedNoise(graph)
-    order = sorted(node.output for node in graph.nodes if is_random(graph, node))
-    for node in graph.nodes:
-        if is_random(graph, node):
-            build.stand_in(node, _STRIDE * order.index(node.output))
-        else:
-            build.append(node)
-    return build.finish().pruned()
+    shift = build.tensor(TensorProto.INT64, ())
+    build.scopes[""] = replace(graph.scopes[""], inputs=(*graph.inputs, shift))
+    return build.whole(shift), _Shifted(feeds, shift)
+
+
+@dataclass(frozen=True)
+class _Shifted(Sequence[Feed]):
+    feeds: Sequence[Feed]
+    name: str
+
+    def __len__(self) -> int:
+        return len(self.feeds)
+
+    def __getitem__(self, index: int) -> Feed:  # type: ignore[override]
+        return {**self.feeds[index], self.name: np.array(index * _SHIFT, np.int64)}
 
 
 @cache
@@ -59,8 +79,19 @@ class _FixedNoise(Builder):
         super().__init__(graph, "noise")
         self._tables = {normal: self.constant(_table(normal)) for normal in (False, True)}
 
-    def stand_in(self, node: Node, start: int) -> None:
-        self.scope, self._start = node.scope, start
+    def whole(self, shift: Operand) -> Graph:
+        graph = self.graph
+        order = sorted(node.output for node in graph.nodes if is_random(graph, node))
+        for node in graph.nodes:
+            if is_random(graph, node):
+                self.scope = node.scope
+                self._start = self.add("Add", shift, np.int64(_STRIDE * order.index(node.output)))
+                self._stand_in(node)
+            else:
+                self.append(node)
+        return self.finish().pruned()
+
+    def _stand_in(self, node: Node) -> None:
         x, mask = node.input(0), ""
         dtype = node.attribute("dtype", self.graph.dtype(x) or TensorProto.FLOAT)
         match node.op:
@@ -106,7 +137,7 @@ class _FixedNoise(Builder):
     def _draw(self, shape: Operand, normal: bool = False) -> str:
         count = self.add("ReduceProd", shape, keepdims=0)
         places = self.add("Range", np.int64(0), count, np.int64(1))
-        places = self.add("Mod", self.add("Add", places, np.int64(self._start)), np.int64(_TABLE))
+        places = self.add("Mod", self.add("Add", places, self._start), np.int64(_TABLE))
         return self.add("Reshape", self.add("Gather", self._tables[normal], places), shape)
 
     def _float(self, tensor: str) -> str:
