@@ -199,6 +199,23 @@ def cancelling():
     )
 
 
+def stretching():
+    """One layer chooses the output's length, and another its values."""
+    return model(
+        """(float[1, 16, 64] x) => (float[1, ?] y) {
+            h = MatMul(x, w1)  squares = Mul(h, h)  long = ReduceSum<keepdims = 0>(squares)
+            length = Ceil(long)  places = Range(zero, length, one)  phase = Add(places, length)
+            wave = Sin(phase)  g = MatMul(x, w2)  gain = ReduceMax<keepdims = 0>(g)
+            loud = Mul(wave, gain)  y = Unsqueeze(loud, first)
+        }""",
+        w1=weights(1, 64, 64),
+        w2=weights(2, 64, 64),
+        zero=np.float32(0),
+        one=np.float32(1),
+        first=np.array([0]),
+    )
+
+
 def data(proto):
     """Return calibration feeds, and others for evaluation."""
     return feeds(proto, 32, seed=1001), feeds(proto, 16, seed=1002)

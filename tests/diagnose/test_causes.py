@@ -105,6 +105,17 @@ def test_mixed_ranges_in_an_output_are_found_though_sqnr_hides_them(model, plant
     assert np.abs(mended - exact).mean() < np.abs(broken - exact).mean() / 10
 
 
+def test_lengths_that_change_are_mended_before_the_rounding_and_not_after_it():
+    planted = bench(p.stretching())
+    (finding,) = planted.diagnose().query("kind == 'accuracy'").itertuples()
+    assert (finding.cause, finding.severity) == ("changed_lengths", "medium")
+    assert finding.nodes[:2] == ["length", "h"]
+    assert planted.run().accuracy.outputs.resized[0] > 0
+    mended = planted.run(finding.fix)
+    assert mended.accuracy.outputs.resized[0] == 0
+    assert list(mended.formats.format) == ["float", "w8a8"]
+
+
 def test_two_pairs_that_the_runtime_merges_are_a_mismatch():
     model = p.convnet()
     planted, evaluation = imported(model, p.second_pair("second", 0.3, 0)), p.data(model)[1]

@@ -91,6 +91,8 @@ def _unexplained(
     gains = [each.gain for each in findings if each.suspect.kind != "speed" and each.gain > 0]
     if experiment.meets_the_aim or max(gains, default=0) >= (HIGH if sqnr < DAMAGED else MEDIUM):
         return
+    if any(each.fix and each.suspect.hides for each in findings):
+        return
     found = {each.suspect.cause for each in findings}
     causes = [cause for detect in detectors for cause in CAUSES_OF[detect]]
     yield from budget.largest_errors(experiment, [cause for cause in causes if cause not in found])

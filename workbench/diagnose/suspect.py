@@ -36,6 +36,8 @@ class Suspect:
     most_weight: float = math.inf
     #: Whether the calibration data plainly holds it, so that it comes back with any new ranges.
     in_data: bool = False
+    #: Whether it hides every other error until it is mended.
+    hides: bool = False
     #: For a speed cause, the share of the model's time that it takes.
     share: float = 1.0
     #: How to measure a result, if this machine's runtime would not show the harm.

@@ -10,7 +10,7 @@ from workbench.diagnose.suspect import HIGH, LOW, MEDIUM, Suspect, cost
 from workbench.measure.accuracy import Accuracy
 from workbench.measure.comparison import Comparison, moved
 from workbench.measure.latency import speed_in_words
-from workbench.measure.outputs.figures import SQNR
+from workbench.measure.outputs.figures import SPECTRAL, SQNR
 from workbench.quantization import Quantization
 from workbench.recipe import Recipe
 
@@ -123,9 +123,11 @@ def _mended(
         credit = min(credit, SOUND - before) / 2
     if max(before, suspect.alone or before) >= SOUND:
         credit = min(credit, MEDIUM - 0.1)
-    weight = max(credit, suspect.least_weight)
+    weight = min(max(credit, suspect.least_weight), suspect.most_weight)
+    if change.after.figure is SPECTRAL and math.isfinite(gain):
+        words += f"; {moved(SPECTRAL, change.metric_delta, change.metric_interval)}"
     if (hidden := level(change.after) - level(change.before)) > gain + MEDIUM:
-        gain, words = hidden, f"{moved(SQNR, hidden)} where the harm shows most; {words}"
+        gain, words = hidden, f"{hidden:.1f} dB better where the harm shows most; {words}"
     elif not change.sqnr_interval[0] > 0 and math.isfinite(gain):
         return Finding(suspect, weight, suspect.advice, verdict=_in_vain(remedy, words))
     return Finding(suspect, weight, remedy.advice, fixed.recipe, gain, words, remedy.last_resort)
