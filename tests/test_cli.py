@@ -142,6 +142,14 @@ def test_report_writes_a_page(workbench):
     assert "compute_qdq" in Path("page.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.parametrize(
+    "command", [f"report {INPUTS}", "compare model.onnx model.onnx --evaluation evaluation.npz"]
+)
+def test_a_report_shows_the_samples_that_are_asked_for(workbench, command):
+    workbench(f"{command} -o page.html --show-samples 2")
+    assert Path("page.html").read_text(encoding="utf-8").count('alt="Sample ') == 2
+
+
 def test_passes_lists_each_with_its_state_for_the_target(workbench):
     listed = workbench("passes --target tensorrt --json").json
     assert [each["name"] for each in listed] == [each.name for each in wb.Recipe().passes]

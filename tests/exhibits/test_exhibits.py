@@ -62,7 +62,7 @@ def test_pictures_and_classes_go_by_the_names_of_their_files_and_folders(tmp_pat
 def test_a_masks_difference_is_where_one_model_alone_marks_the_picture():
     sample = exhibited(pairs.segmenter(), 0)
     mask = sample.outputs[0].content
-    assert mask.note == "32 of 256 pixels differ."
+    assert mask.note == "32 of 256 pixels differ: 0 lost and 32 new."
     assert extent(mask.panels["Difference"], BLUE) == (8 / 16, 0, 10 / 16, 1)
     assert not (mask.panels["Difference"] == ORANGE).all(axis=2).any()
     assert sample.outputs[0].summary.startswith("mask: IoU 75.0%")
@@ -76,7 +76,7 @@ def test_a_mask_of_classes_names_them_and_loses_no_changed_pixel():
     mask = content(pairs.compared(text, [scores], "mask", {"b": 0 * shift}, {"b": shift}))
     assert list(mask.legend) == ["class 0", "class 2", "class 1", "another class"]
     changed = ImageColor.getrgb(mask.legend["another class"])
-    assert extent(mask.panels["Difference"], changed) == (0, 0.5, 0.05, 0.5)
+    assert extent(mask.panels["Difference"], changed) == (0, 0.5, 0.1, 0.5)  # and a pixel more
 
 
 @pytest.mark.parametrize("order", [[0, 1, 2, 3, 4, 5], [5, 4, 0, 1, 2, 3]])

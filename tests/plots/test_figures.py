@@ -14,6 +14,7 @@ from IPython.core.formatters import DisplayFormatter
 from matplotlib.text import Text
 
 import workbench as wb
+from tests.models import feeds, model
 from workbench import plots
 from workbench.plots.canvas import abridged
 
@@ -197,3 +198,15 @@ def test_a_tensor_that_is_all_but_exact_does_not_flatten_the_error_curve():
     figure = plots.layers(frame.assign(clipped=0.0))
     assert figure.axes[0].get_ylim()[1] < 70
     assert "60 dB or more" in words(figure)
+
+
+def test_values_at_which_a_gate_is_shut_anyway_are_not_called_clipped():
+    proto = model(
+        """(float[1, 4, 8, 8] x) => (float[1, 4, 8, 8] y) {
+            h = Conv(x, a)  gate = HardSigmoid(h)  y = Conv(gate, b) }""",
+        a=5 * np.eye(4)[:, :, None, None],
+        b=(4, 4, 1, 1),
+    )
+    shown = words(plots.histogram(wb.quantize(proto, feeds(proto)), "h"))
+    assert "all the same to its reader" in shown
+    assert "clipped" not in shown

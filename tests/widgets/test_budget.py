@@ -1,7 +1,9 @@
+import numpy as np
 import pandas as pd
 import pytest
 
 import workbench as wb
+from tests.models import model
 from tests.widgets.networks import bench_of, looping, lopsided, uncured
 from workbench.widgets import View
 from workbench.widgets.topics.budget import summary
@@ -30,6 +32,24 @@ def test_the_summary_tells_a_few_culprits_from_error_that_is_spread_out(shares, 
 def test_the_summary_weighs_clipping_by_the_share_that_it_is_part_of():
     table = budget(0.8, 0.2, kind=["activation", "weight"], clipping=[0.5, 0])
     assert summary(table).endswith("Weights cause 20% of the total, and clipping 40%.")
+
+
+def test_a_samples_budget_says_when_its_error_comes_from_another_branch():
+    proto = model(
+        """(float[1, 2] x) => (float[1, 2] y) {
+            h = MatMul(x, w)  top = ReduceMax<keepdims = 0>(h)  sure = Greater(top, limit)
+            y = If(sure) <
+                then_branch = early () => (float[1, 2] a) { a = Identity(h) },
+                else_branch = late () => (float[1, 2] b) { b = Neg(h) }> }""",
+        w=np.eye(2),
+        limit=np.float32(100.2),
+    )
+    calibration, samples = np.float32([[[0, 255]]]), np.float32([[[0, 50.3]], [[0, 100.3]]])
+    bench = wb.Workbench(proto, list(calibration), list(samples))
+    result = bench.run(bench.recipe.disable("protect_sensitive", "smooth"))
+    usual, tipped = (summary(result.sample_budget(number)) for number in (0, 1))
+    assert "explain only" not in usual
+    assert tipped.startswith("These shares explain only 0.0% of the measured error.")
 
 
 def test_the_budget_names_the_culprit_and_follows_the_recipe(open_page):

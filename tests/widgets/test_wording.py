@@ -1,7 +1,9 @@
 import pytest
 
 import workbench as wb
+from workbench.measure.comparison import moved
 from workbench.measure.latency import Latency
+from workbench.measure.outputs.figures import SPECTRAL, SQNR, TOP_1
 from workbench.widgets.wording import latency_headline, recipe_change
 
 
@@ -34,3 +36,21 @@ def test_a_change_of_recipe_names_only_what_differs():
     new = old.disable("pool_qdq").enable("keep_float", nodes=["a", "b"])
     assert recipe_change(old, new) == "pool_qdq off; keep_float nodes = 2 names"
     assert recipe_change(old, old) == ""
+
+
+def test_another_target_is_named_without_its_defaults():
+    old = wb.Recipe().disable("equalize")
+    assert recipe_change(old, old.with_target("tensorrt")) == "target tensorrt"
+
+
+@pytest.mark.parametrize(
+    ("figure", "delta", "bounds", "words"),
+    [
+        (SQNR, 0.5, (0.2, 0.9), "SQNR better by 0.5 dB (0.2 to 0.9)"),
+        (SQNR, -0.5, (-0.9, -0.2), "SQNR worse by 0.5 dB (0.2 to 0.9)"),
+        (SPECTRAL, 0.5, None, "spectral distance worse by 0.50 dB"),
+        (TOP_1, -0.02, (-0.03, -0.01), "top-1 worse by 2.0 points (1.0 to 3.0)"),
+    ],
+)
+def test_a_change_says_whether_it_is_for_the_better(figure, delta, bounds, words):
+    assert moved(figure, delta, bounds) == words

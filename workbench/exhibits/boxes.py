@@ -9,7 +9,7 @@ from PIL import Image, ImageDraw
 from workbench.exhibits import canvas
 from workbench.exhibits.canvas import BLUE, ORANGE
 from workbench.exhibits.contents import SIDES, Pictures
-from workbench.exhibits.maps import ONLY
+from workbench.exhibits.maps import MODELS
 from workbench.graph.graph import Array
 from workbench.measure.outputs.rows import matched_rows
 
@@ -110,4 +110,4 @@ def boxes(wanted: Sequence[Array], got: Sequence[Array], picture: Array | None) 
         f"Drawn are the best {len(ours)} of {len(tables[0])} rows, and {len(theirs)} of "
         f"{len(tables[1])}: {len(lost)} lost and {len(new)} new. A box is read as {form}."
     )
-    return Pictures(panels, ONLY | {"both": _BOTH}, note)
+    return Pictures(panels, MODELS | {"both": _BOTH}, note)

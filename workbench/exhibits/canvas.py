@@ -1,7 +1,7 @@
 """Turning arrays into pictures, and painting on them."""
 
 import numpy as np
-from PIL import Image, ImageColor
+from PIL import Image, ImageColor, ImageFilter
 
 from workbench.graph.graph import Array
 
@@ -68,8 +68,10 @@ def backdrop(picture: Array | None, size: tuple[int, int], strength: float = 1) 
 
 
 def painted(picture: Array, where: Array, colour: str, opacity: float) -> Array:
-    """Tint the places that a map of any size marks. An opaque tint loses not even one of them."""
-    size = picture.shape[1], picture.shape[0]
-    covered = resized(where.astype(np.float32), size)[..., None] > 0.5 * (opacity < 1)
+    """Tint the places that a map of any size marks. An opaque tint shows even a lone one."""
+    shares = resized(where.astype(np.float32), (picture.shape[1], picture.shape[0]))
+    covered = shares > 0.5
+    if opacity == 1:
+        covered = np.asarray(Image.fromarray(shares > 0).filter(ImageFilter.MaxFilter(3)))
     tinted = picture + opacity * (np.array(ImageColor.getrgb(colour)) - picture)
-    return np.where(covered, tinted, picture).astype(np.uint8)
+    return np.where(covered[..., None], tinted, picture).astype(np.uint8)

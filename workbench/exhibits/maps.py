@@ -10,7 +10,7 @@ from workbench.exhibits.contents import SIDES, Pictures
 from workbench.graph.graph import Array
 from workbench.measure.outputs.output import Output
 
-ONLY = {"only float": ORANGE, "only quantized": BLUE}
+MODELS = {"float": ORANGE, "quantized": BLUE}
 _ANOTHER = "#D6009E"
 
 
@@ -35,9 +35,11 @@ def masks(
             panel = canvas.painted(panel, where, colour, opacity)
         return panel
 
+    note = f"{np.sum(ours != theirs):,} of {ours.size:,} pixels differ"
     if ours.dtype == bool:
-        layers, legend = [{ORANGE: ours}, {BLUE: theirs}], ONLY
+        layers, legend = [{ORANGE: ours}, {BLUE: theirs}], MODELS
         difference = {ORANGE: ours & ~theirs, BLUE: theirs & ~ours}
+        note += ": {:,} lost and {:,} new".format(*map(np.sum, difference.values()))
     else:
         classes, counts = np.unique([ours, theirs], return_counts=True)
         order = classes[np.argsort(-counts, kind="stable")].tolist()
@@ -47,9 +49,8 @@ def masks(
         legend = {", ".join(map(name, own)): colour for colour, own in members.items()}
         legend["another class"], difference = _ANOTHER, {_ANOTHER: ours != theirs}
     panels = {side: drawn(each, 0.8, 0.55) for side, each in zip(SIDES, layers, strict=True)}
-    note = f"{np.sum(ours != theirs):,} of {ours.size:,} pixels differ"
     note += f", in slice {', '.join(map(str, places))}, which changed most" * bool(places)
-    return Pictures(panels | {"Difference": drawn(difference, 0.25, 1)}, legend, f"{note}.")
+    return Pictures(panels | {"Difference": drawn(difference, 0.15, 1)}, legend, f"{note}.")
 
 
 def pictures(output: Output, wanted: Array, got: Array, bgr: bool) -> Pictures | None:

@@ -42,7 +42,8 @@ class Comparison:
         after, parts = self.after, []
         if after.figure is not SQNR:
             if unclear := after.unclear(self.metric_delta, self.metric_interval):
-                parts.append(f"{unclear} {'for' if unclear == TOO_FEW else 'in'} {after.metric}")
+                word = "for" if unclear == TOO_FEW else "in"
+                parts.append(f"{unclear} {word} {after.figure.title}")
             else:
                 parts.append(moved(after.figure, self.metric_delta, self.metric_interval))
         low, high = self.sqnr_interval
