@@ -44,6 +44,13 @@ def test_a_pass_that_is_off_is_shown_as_the_model_with_it_and_without(page):
     assert ("add", "not quantized") in [(row["node"], row["action"]) for row in rows]
 
 
+def test_a_layer_that_only_loses_its_format_is_not_called_unquantized(page):
+    page.do("set_option", name="formats", option="nodes", value={"inner": "w8"})
+    page.do("switch", name="formats", on=False)
+    rows = page.ask("changes", step="formats", against=None)["rows"]
+    assert [row["action"] for row in rows if row["node"] == "inner"] == ["not reformatted"]
+
+
 def test_a_prepare_pass_is_drawn_undone_before_the_recipe_without_it_has_run(page):
     assert page.ask("preview", step="fold_batchnorm") is None
     page.messages.clear()

@@ -53,6 +53,7 @@ def reformat(
 ) -> None:
     """Give a node a format that it can have. For `w8a16`, `widen` must follow."""
     weights = weights_of(plan.graph, node)
+    action = "reformatted" if plan.is_quantized(node) else "quantized"
     if name == "float":
         if plan.is_quantized(node):
             plan.release(node, reason)
@@ -61,7 +62,7 @@ def reformat(
             plan.clear(node)
             plan.quantize(node, f"as {name}: {reason}")
         elif plan.format_of(node) != name:
-            plan.note(node, "quantized", f"as {name}: {reason}")
+            plan.note(node, action, f"as {name}: {reason}")
     elif plan.forms.get(node.name) is ROWS and (name != "w4" or weights[0].input_axis == 1):
         rows = (
             Int4(axis=1, block=block or USUAL_BLOCK)
@@ -69,7 +70,7 @@ def reformat(
             else plan.table.weights.along(0)
         )
         plan.update(node.edge(0), format=rows)
-        plan.note(node, "quantized", f"as {name}: {reason}")
+        plan.note(node, action, f"as {name}: {reason}")
     elif any(holds_mask(*statistics.constant_extremes(w.edge.tensor)) for w in weights):
         plan.decline(node, "its weight holds a mask, which no step serves")
     else:
@@ -77,7 +78,7 @@ def reformat(
         for weight in weights:
             plan.store(node, weight.edge, _stored_as(plan, node, weight, name, block))
         plan.forms[node.name] = PER_TOKEN if name == "w8a8-token" else weights_only(plan, node)
-        plan.note(node, "quantized", f"as {name}: {reason}")
+        plan.note(node, action, f"as {name}: {reason}")
     _lend(plan, node)
 
 

@@ -30,7 +30,7 @@ def kernel_table(
         for record in records
         if record.by.stage == "place"
         for change in record.changes
-        if change.action not in ("quantized", "opened")
+        if change.action not in ("quantized", "reformatted", "opened")
         and change.reason != "it is quantized already"
     }
     for kernel in kernels:

@@ -121,4 +121,4 @@ def _round(plan: Draft, statistics: Statistics, advice: Advice, reasons: dict[No
     usual, own = (Adaptive(each.of_feeds(advice.feeds)) for each in (advice.statistics, statistics))
     for layer in layers:
         plan.adjust(layer.node, rounding=usual if usual.has(layer) else own)
-        plan.note(layer.node, "rounded", reasons[layer.node])
+        plan.note(layer.node, "rounded adaptively", reasons[layer.node])

@@ -33,4 +33,6 @@ class AdaptiveRounding(Pass):
                 plan.decline(layer.node, "calibration saw no values of its input")
             else:
                 plan.adjust(layer.node, rounding=rounding)
-                plan.note(layer.node, "rounded", "later weights make up for each one's error")
+                plan.note(
+                    layer.node, "rounded adaptively", "later weights make up for each one's error"
+                )

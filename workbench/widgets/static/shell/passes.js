@@ -40,7 +40,11 @@ export function passes({ kernel, ui }) {
       kernel.change("set_option", { name, option, value });
       ui.step.value = name;
     };
-    return h(
+    const expand = () => {
+      expanded.value = !expanded.value;
+      requestAnimationFrame(() => whole.scrollIntoView({ block: "nearest" }));
+    };
+    const whole = h(
       "div.pass",
       {
         "data-pass": name,
@@ -57,7 +61,7 @@ export function passes({ kernel, ui }) {
         }),
         h("button.mono", { type: "button", title: summary, onclick: () => ui.show(name) }, name),
         options.peek().length > 0 &&
-          iconButton("options", `Options of ${name}`, () => (expanded.value = !expanded.value), {
+          iconButton("options", `Options of ${name}`, expand, {
             "aria-expanded": () => expanded.value,
             "data-edited": () => pass().options.some((option) => option.edited),
           }),
@@ -73,6 +77,7 @@ export function passes({ kernel, ui }) {
       ),
       live(h("div.options"), () => expanded.value && optionControls(kernel, options, edit)),
     );
+    return whole;
   };
 
   return live(h("div"), () =>
