@@ -17,7 +17,7 @@ from workbench.measure.ledger import Ledger
 from workbench.measure.outputs.kinds import Example, is_numeric
 from workbench.measure.scoring import Key, OwnMetric, Scoring
 from workbench.memo import cached_property
-from workbench.progress import track
+from workbench.progress import check, track
 from workbench.runtime.rollout import Rollout, Stream
 from workbench.runtime.session import side_by_side
 from workbench.samples import Samples
@@ -131,7 +131,7 @@ class Evaluator:
         return feeds if self.state else np.random.default_rng(0).permutation(feeds).tolist()
 
     def _map(self, work: Callable[[int], Any], feeds: Sequence[int]) -> Iterator[Any]:
-        return map(work, feeds) if self.state else side_by_side(work, feeds)
+        return map(work, feeds) if self.state else side_by_side(work, feeds, check)
 
     def _reference(self) -> Stream:
         if not all(index in self.record for index in self._order):

@@ -19,7 +19,7 @@ from workbench.measure.intervals import decibels
 from workbench.measure.outputs.masks import masked
 from workbench.measure.snapshot import Snapshot
 from workbench.plan.numbers import Numbers
-from workbench.progress import track
+from workbench.progress import check, track
 from workbench.runtime.noise import with_fixed_noise
 from workbench.runtime.probe import Probe
 from workbench.runtime.session import side_by_side
@@ -69,7 +69,7 @@ def layer_table(snapshot: Snapshot, feeds: Sequence[Feed]) -> pd.DataFrame:
 
     chosen = feeds[:: -(-len(feeds) // _FEEDS)]
     parts: defaultdict[str, list[Array]] = defaultdict(list)
-    for sums in track(side_by_side(observe, chosen), "Measuring layers", len(chosen)):
+    for sums in track(side_by_side(observe, chosen, check), "Measuring layers", len(chosen)):
         for tensor, found in sums:
             parts[tensor].append(found)
     rows = [

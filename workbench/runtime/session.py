@@ -2,10 +2,10 @@
 
 import os
 import tempfile
-import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -28,6 +28,8 @@ CPU = ("CPUExecutionProvider",)
 #: Each worker holds a feed's activations, so this bounds memory on a machine with many cores.
 _MAX_WORKERS = 4
 _CUSTOM = ". Name its library with custom_ops=. Quantizing without data needs none."
+#: What the runs of this thread can be broken off by.
+_run_options: ContextVar[ort.RunOptions | None] = ContextVar("run_options", default=None)
 
 
 class Session:
@@ -80,11 +82,15 @@ class Session:
         return path
 
     def __call__(self, feed: Mapping[str, Array], only: Sequence[str] = ()) -> dict[str, Array]:
+        options = _run_options.get()
         try:
-            return dict(zip(only or self._outputs, self.runtime.run(only, feed), strict=True))
+            outputs = self.runtime.run(only, feed, options)
         except Exception as error:
+            if options and options.terminate:
+                raise Cancelled from error
             shapes = listed((f"{name} {list(array.shape)}" for name, array in feed.items()), 6)
             raise WorkbenchError(f"The model fails on the feed ({shapes}): {error}") from error
+        return dict(zip(only or self._outputs, outputs, strict=True))
 
 
 def check_providers(providers: Sequence[Provider] | str | None) -> tuple[Provider, ...]:
@@ -114,15 +120,17 @@ def side_by_side(
     """Map `work` over the items on several threads, in order, holding only a few at a time.
 
     Single-threaded runs side by side use the cores better than one run on all of them does.
-    `waiting` is called often while a result is due. If it raises, `work` stops at its next `check`.
+    `waiting` is called often while a result is due. If it raises, or the results are abandoned,
+    `work` stops at its next `check`, or at the next node of a model that it is running.
     """
-    stopped = threading.Event()
+    options = ort.RunOptions()
 
     def stop(*_: object) -> None:
-        if stopped.is_set():
+        if options.terminate:
             raise Cancelled
 
     def run(item: T) -> R:
+        _run_options.set(options)
         with watching(stop):
             return work(item)
 
@@ -142,5 +150,5 @@ def side_by_side(
         while pending:
             yield result(pending.popleft())
     finally:
-        stopped.set()
+        options.terminate = True
         pool.shutdown(cancel_futures=True)
