@@ -134,9 +134,9 @@ def test_latency_is_timed_on_the_given_feed_and_threads(monkeypatch, brief_timin
     result = wb.quantize(proto, feeds(proto), threads=2, latency_feed=np.ones((5, 8)))
     run, seen = ort.InferenceSession.run, set()
 
-    def spy(session, outputs, feed):
+    def spy(session, outputs, feed, options):
         seen.add((feed["x"].shape, session.get_session_options().intra_op_num_threads))
-        return run(session, outputs, feed)
+        return run(session, outputs, feed, options)
 
     monkeypatch.setattr(ort.InferenceSession, "run", spy)
     assert result.latency.quantized_ms > 0
