@@ -17,12 +17,14 @@ from workbench.errors import WorkbenchError, listed
 from workbench.files import StrPath, located
 from workbench.graph.graph import Graph
 from workbench.io.load import Libraries, Model, ModelFile, load
+from workbench.io.shapes import Shapes
 from workbench.measure.baseline import Baseline, Conditions, Metric
 from workbench.measure.gates import Gates
 from workbench.measure.original import Checkpoint, Original
 from workbench.measure.verdict import Flaw
 from workbench.passes.prepare.import_qdq import ImportQdq
 from workbench.pipeline import PassRecord, Pipeline
+from workbench.plan.inputs import Inputs, in_equal_batches
 from workbench.project import Objective, Project
 from workbench.recipe import Recipe
 from workbench.result import Result
@@ -63,6 +65,7 @@ class Workbench:
         state: `{output: input}` for a streaming model, which then runs on its own state.
         providers: ONNX Runtime's execution providers, for calibration and float evaluation.
         cache: A folder in which statistics outlive the kernel.
+        shapes: `{input: shape}`, which fixes those inputs in the file. The data must fit.
         custom_ops: The path of a library of custom operators for ONNX Runtime, or several.
     """
 
@@ -86,11 +89,12 @@ class Workbench:
         state: Mapping[str, str] | None = None,
         providers: Sequence[Provider] | None = None,
         cache: StrPath | None = None,
+        shapes: Shapes | None = None,
         custom_ops: Libraries = None,
     ) -> None:
         self.recipe = _checked_recipe(Recipe() if recipe is None else recipe)
         providers = check_providers(providers)
-        file = load(model, custom_ops)
+        file = load(model, custom_ops).with_shapes(shapes)
         twin = None if reference is None else load(reference, custom_ops)
         graph = file.normalized
         rollout = Rollout.of(file, state or {}, providers)
@@ -98,16 +102,19 @@ class Workbench:
         conditions.check(graph)
         if twin:
             check_interface(twin, file, "The reference", "the model")
+            twin = twin.with_shapes(file.shapes)
 
         exact = twin.normalized if twin and (rollout.state or rollout.decoder) else graph
-        self.calibration: Samples | None = None
-        self.evaluation: Samples | None = None
-        if calibration is not None:
-            theirs = labels if evaluation is None else None
-            self.calibration = rollout.load(calibration, exact, "calibration", theirs)
-            self.evaluation = self.calibration
-        if evaluation is not None:
-            self.evaluation = rollout.load(evaluation, exact, "evaluation", labels)
+        self.calibration, self.evaluation = (
+            None if data is None else rollout.load(data, exact, role, own_labels)
+            for data, role, own_labels in (
+                (calibration, "calibration", labels if evaluation is None else None),
+                (evaluation, "evaluation", labels),
+            )
+        )
+        if targets.find(self.recipe.target).table.fixed_shapes:
+            self.calibration, self.evaluation = in_equal_batches(self.calibration, self.evaluation)
+        self.evaluation = self.evaluation or self.calibration
         conditions = conditions.timed_on(latency_feed, exact)
 
         own = Original(file, model, self.evaluation, providers)
@@ -122,8 +129,9 @@ class Workbench:
             histograms,
             rollout.decoder,
         )
+        inputs = Inputs(bool(file.shapes), tuple(filter(None, (self.calibration, self.evaluation))))
         pipeline = Pipeline(
-            graph, data, twin.normalized if twin else None, partial(_check_passes, own)
+            graph, data, twin.normalized if twin else None, partial(_check_passes, own), inputs
         )
         lacks_reference = graph.quantized and not original
         baseline = Baseline(

@@ -12,6 +12,7 @@ from workbench.errors import WorkbenchError
 from workbench.files import StrPath
 from workbench.graph.graph import Graph
 from workbench.io.load import Libraries, Model, ModelFile, load
+from workbench.io.shapes import Shapes
 from workbench.measure.baseline import Baseline, Conditions, Metric
 from workbench.measure.kernels import file_kernel_table
 from workbench.measure.measurement import Measurement
@@ -125,12 +126,14 @@ def compare(
     latency_feed: Any = None,
     state: Mapping[str, str] | None = None,
     providers: Sequence[Provider] | None = None,
+    shapes: Shapes | None = None,
     custom_ops: Libraries = None,
 ) -> Compared:
     """Measure a model against its original, on a target. The options are those of `Workbench`."""
     runtime, providers = targets.find(target), check_providers(providers)
-    files = load(original, custom_ops), load(other, custom_ops)
-    check_interface(*files, "The original", "the other model")
+    files = [load(original, custom_ops), load(other, custom_ops)]
+    check_interface(files[0], files[1], "The original", "the other model")
+    files = [file.with_shapes(shapes) for file in files]
     rollout = Rollout.of(files[0], state or {}, providers)
     conditions = Conditions(metric, higher_is_better, outputs or {}, rollout, threads)
     conditions.check(files[0].graph)

@@ -10,6 +10,7 @@ from workbench.memo import Memo
 from workbench.passes.base import BasePass, Pass, PreparePass
 from workbench.passes.place.formats import Formats
 from workbench.plan.draft import Draft
+from workbench.plan.inputs import Inputs
 from workbench.plan.kernels import KernelTable
 from workbench.plan.numbers import Numbers
 from workbench.plan.plan import Change, Plan
@@ -43,9 +44,11 @@ class Pipeline:
         data: CalibrationData,
         reference: Graph | None,
         check: Callable[[Sequence[PassRecord]], None],
+        inputs: Inputs,
     ) -> None:
         """`check` is shown what the prepare passes did, before anything is built on it."""
         self.graph, self.data, self.reference, self._check = graph, data, reference, check
+        self.inputs = inputs
         self._prepared = Memo(6 * _GRAPHS)
         self._statistics = Memo(_GRAPHS)
         self._plans = Memo(_GRAPHS)
@@ -75,7 +78,7 @@ class Pipeline:
 
     def calibrated_on(self, samples: Samples) -> "Pipeline":
         data = replace(self.data, feeds=samples, cache=None, histograms=False)
-        return Pipeline(self.graph, data, self.reference, self._check)
+        return Pipeline(self.graph, data, self.reference, self._check, self.inputs)
 
     def statistics(self, graph: Graph) -> Statistics:
         return self._statistics(graph, lambda: Statistics(graph, self.data))
@@ -84,7 +87,8 @@ class Pipeline:
         return Numbers(plan, self.statistics(plan.graph))
 
     def _prepare(self, by: PreparePass, plan: Plan) -> PassRecord:
-        rewrite = Rewrite(plan, self.reference, self._extremes if self.data.feeds else None)
+        extremes = self._extremes if self.data.feeds else None
+        rewrite = Rewrite(plan, self.reference, extremes, self.inputs)
         by.apply(rewrite)
         return _verified(by, plan, rewrite)
 

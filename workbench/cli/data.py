@@ -68,7 +68,9 @@ class DataOptions:
         str | None, _option("PATH", "Texts: a tokenizer.json, or a model's name on the hub.")
     ] = None
     max_length: Annotated[int | None, _option("N", "Texts: the most tokens to keep.")] = None
-
+    shape: Annotated[
+        list[str] | None, _option("INPUT=SIZES", "Fix an input's shape, such as x=1,3,224,224.")
+    ] = None
     custom_ops: Annotated[
         list[Path] | None, _option("PATH", "A library of operators that running the model needs.")
     ] = None
@@ -83,13 +85,14 @@ class DataOptions:
             if options and function not in used:
                 flag = min(options).replace("_", "-")
                 raise WorkbenchError(f"--{flag} is for {what}, and the data is none.")
-        if any("=" not in each for each in self.kind or ()):
-            raise WorkbenchError("Expected --kind OUTPUT=KIND, such as --kind logits=classes.")
+        kinds = _by_name(self.kind, "--kind OUTPUT=KIND, such as --kind logits=classes")
+        shapes = _by_name(self.shape, "--shape INPUT=SIZES, such as --shape x=1,3,224,224")
         rest = {
             "labels": self.labels and str(located(self.labels)),
             "metric": self.metric,
             "custom_ops": [str(located(path)) for path in self.custom_ops or ()],
-            "outputs": dict(each.rsplit("=", 1) for each in self.kind or ()),
+            "outputs": kinds,
+            "shapes": {name: _tuple("shape", sizes, int) for name, sizes in shapes.items()},
         }
         return data | {name: value for name, value in rest.items() if value}
 
@@ -137,11 +140,19 @@ def _file(text: str) -> str | None:
     return str(located(text)) if os.path.exists(located(text)) else None  # noqa: PTH110
 
 
+def _by_name(given: list[str] | None, usage: str) -> dict[str, str]:
+    if any("=" not in each for each in given or ()):
+        raise WorkbenchError(f"Expected {usage}.")
+    return dict(each.rsplit("=", 1) for each in given or ())
+
+
 def _numbers(name: str, text: str | None, kind: type) -> Any:
-    if text is None:
-        return None
+    values = None if text is None else _tuple(name, text, kind)
+    return values[0] if values and len(values) == 1 else values
+
+
+def _tuple(name: str, text: str, kind: type) -> tuple[Any, ...]:
     try:
-        values = tuple(map(kind, re.split(r"[,x×\s]+", text.strip("()[] "))))
+        return tuple(map(kind, re.split(r"[,x×\s]+", text.strip("()[], "))))
     except ValueError as error:
         raise WorkbenchError(f"Expected numbers with commas for --{name}, not {text!r}.") from error
-    return values[0] if len(values) == 1 else values

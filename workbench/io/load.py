@@ -15,6 +15,7 @@ from google.protobuf.message import DecodeError
 from workbench.errors import WorkbenchError
 from workbench.files import StrPath, located
 from workbench.graph.graph import Array, Graph, Versions
+from workbench.graph.interface import PAST
 from workbench.io import paddle, upgrade
 from workbench.io.export import Pair, Settings, models_in
 from workbench.io.float16 import widened
@@ -22,6 +23,7 @@ from workbench.io.inference import with_inferred_types, with_runtime_types
 from workbench.io.options import session_options
 from workbench.io.pair import Skeleton, joined
 from workbench.io.read import read
+from workbench.io.shapes import Shapes, checked_shapes, declare, with_shapes
 from workbench.io.skeleton import split
 from workbench.io.write import fingerprint
 from workbench.memo import cached_property
@@ -63,6 +65,8 @@ class ModelFile:
     pair: Pair | None = None
     #: The folder that it was given as, if it is Optimum's.
     folder: Path | None = None
+    #: Those that the user has given its inputs.
+    shapes: Shapes = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -86,6 +90,17 @@ class ModelFile:
     def sha256(self) -> str:
         """The hash of the ONNX file or, where there is none, of the graph and its weights."""
         return self._file_hash or fingerprint(self.graph)
+
+    def with_shapes(self, shapes: Shapes | None) -> "ModelFile":
+        """Return the model with the shapes of some inputs fixed."""
+        if shapes is None or not (fixed := checked_shapes(shapes, self.graph)):
+            return self
+        if self.pair or any(PAST.fullmatch(name) for name in self.graph.inputs):
+            raise WorkbenchError("A decoder's cache grows as it writes, so shapes= cannot fix it.")
+        declare((skeleton := deepcopy(self._skeleton)).graph.input, fixed)
+        with _reading(self.path):
+            graph = with_shapes(self.graph, fixed)
+        return replace(self, graph=graph, _skeleton=skeleton, shapes={**self.shapes, **fixed})
 
     @cached_property
     def normalized(self) -> Graph:

@@ -14,6 +14,7 @@ from workbench.passes.place.residual_qdq import ResidualQdq
 from workbench.passes.place.subgraph_qdq import SubgraphQdq
 from workbench.passes.prepare.affine_conv import AffineConv
 from workbench.passes.prepare.einsum_matmul import EinsumMatmul
+from workbench.passes.prepare.fix_shapes import FixShapes
 from workbench.passes.prepare.fold_batchnorm import FoldBatchnorm
 from workbench.passes.prepare.fold_constants import FoldConstants
 from workbench.passes.prepare.fuse_activations import FuseActivations
@@ -34,6 +35,7 @@ from workbench.passes.scale.smooth import Smooth
 #: In the order in which they run.
 BUILT_IN: tuple[type[BasePass], ...] = (
     ImportQdq,
+    FixShapes,
     FoldConstants,
     RemoveIdentity,
     ShareShapes,

@@ -83,6 +83,8 @@ class KernelTable:
     epilogue: frozenset[str] = frozenset()
     #: None if no sum can overflow.
     accumulator: Accumulator | None = None
+    #: Whether it takes only tensors of a fixed shape.
+    fixed_shapes: bool = False
 
     def find(self, graph: Graph, node: Node) -> Kernel | None:
         """Return the kernel for a node's operator, which may still refuse this node."""

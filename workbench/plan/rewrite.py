@@ -11,6 +11,7 @@ from workbench.graph.graph import Array, Edge, Graph, Node, attributes
 from workbench.graph.operators import QDQ
 from workbench.io.inference import with_inferred_types
 from workbench.plan.form import INTEGER, Form
+from workbench.plan.inputs import Inputs
 from workbench.plan.plan import Change, Plan, PlanView
 from workbench.plan.quantizer import Quantizer, kind_of
 
@@ -28,7 +29,11 @@ class Rewrite(PlanView):
     forms: dict[str, Form]
 
     def __init__(
-        self, plan: Plan, reference: Graph | None = None, extremes: Extremes | None = None
+        self,
+        plan: Plan,
+        reference: Graph | None = None,
+        extremes: Extremes | None = None,
+        inputs: Inputs | None = None,
     ) -> None:
         self.changes: list[Change] = []
         self.warnings: list[str] = []
@@ -37,6 +42,7 @@ class Rewrite(PlanView):
         self.reference = reference
         #: None if there is no calibration data.
         self.extremes = extremes
+        self.inputs = inputs or Inputs()
         self.start_from(plan.graph)
         self.quantizers, self.forms = dict(plan.quantizers), dict(plan.forms)
 

@@ -160,6 +160,12 @@ class Samples(Sequence[Feed]):
         """Whether all the feeds have the same shapes."""
         return len({self._store.layout(position) for position in self._positions}) == 1
 
+    @cached_property
+    def shapes(self) -> dict[str, set[tuple[int, ...]]]:
+        """The shapes that each input has in the feeds."""
+        arrays = {each for place in self._positions for each in self._store.layout(place)}
+        return {x.name: {shape for name, _, shape in arrays if name == x.name} for x in self.inputs}
+
     def sample_hashes(self, index: int) -> set[bytes]:
         """Return a hash of each sample in a feed, which is the same in any batch."""
         return {_hash([row]).digest() for row in self._rows(index)}
