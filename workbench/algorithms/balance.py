@@ -91,8 +91,9 @@ def balance(plan: Draft, statistics: Statistics, region: Region) -> Balance:
 
 
 def _format(plan: Draft, tensor: str) -> Format:
-    pair = plan.quantizer(tensor)
-    return pair.format if pair else plan.table.activations
+    """Return the coarsest format in which a tensor is rounded."""
+    pairs = (pair for edge in plan.graph.edges(tensor) for pair in plan.quantizers.get(edge, ()))
+    return min((p.format for p in pairs), key=lambda f: f.bits, default=plan.table.activations)
 
 
 def _block_of(plan: Draft, tensor: str) -> int | None:

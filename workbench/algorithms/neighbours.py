@@ -45,6 +45,8 @@ def isolated(plan: Draft, candidates: Iterable[Node]) -> dict[Node, str]:
 
     Such a node would only add conversions. The others lie on a path between integer nodes.
     """
+    if plan.table.all_integer:
+        return {}
     graph, candidates = plan.graph, list(candidates)
     pending = set(candidates)
 
@@ -94,6 +96,8 @@ def releasing_followers(plan: Draft) -> Iterator[None]:
 
 def orphans(plan: Draft) -> list[Node]:
     """Return the nodes without weights whose pairs no chain of such nodes joins to a layer's."""
+    if plan.table.all_integer:
+        return []
     graph, links = plan.graph, nx.Graph()
     for node in filter(plan.is_static, graph.nodes):
         tensors = graph.activations.intersection((*node.inputs, *node.outputs))

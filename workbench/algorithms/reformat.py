@@ -30,6 +30,8 @@ _WIDE = 16
 
 def refusal(plan: PlanView, statistics: Statistics, node: Node, name: FormatName) -> str | None:
     """Return why a node cannot have a format. One that can be quantized at all can have `w8`."""
+    if name in STATIC and plan.table.wide and plan.is_integer(node):
+        return None
     if name in STATIC and node.op not in WEIGHTED:
         return f"standard operators have no integer kernel for {node.op}"
     if name in STATIC and not plan.is_static(node):

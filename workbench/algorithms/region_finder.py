@@ -12,7 +12,7 @@ from workbench.graph.graph import Array, Edge, Node
 from workbench.graph.layer import Layer
 from workbench.graph.operators import CLAMPS, GATED, POOLS, RESHAPES
 from workbench.graph.patterns import clamp_bounds, source
-from workbench.lowering.gated import GATE_AND_MUL
+from workbench.lowering.gated import GateAndMul
 from workbench.plan.draft import PINNED, Draft
 from workbench.plan.form import FOLDED
 
@@ -142,7 +142,7 @@ class _Finder:
             folded = self.plan.forms.get(node.name) is FOLDED
             fits = bounds is not None and bounds[0] == 0 and (folded or bounds[1] == math.inf)
         elif op in GATED:
-            fits = self.plan.forms.get(node.name) is GATE_AND_MUL and axis < -1
+            fits = isinstance(self.plan.forms.get(node.name), GateAndMul) and axis < -1
         elif op in _SPATIAL:
             fits = second and (
                 op != "Resize" or (after[1:2] == (width,) and _fills_with_zero(node))
@@ -187,12 +187,16 @@ class _Finder:
                 self._check_pair(region, tensor, bool(pair and pair.pinned))
             for edge in plan.value_edges(tensor):
                 self._follow(region, edge)
+        if region.needs_mul and plan.table.all_integer:
+            region.obstacle = region.obstacle or "that would take a Mul in float"
         return region
 
     def _check_pair(self, region: Region, tensor: str, pinned: bool) -> None:
         if pinned or self.plan.fixed_grid(tensor):
             region.obstacle = PINNED if pinned else "a gate fixes its range"
             return
+        if tensor in self.plan.coded:
+            region.obstacle = f"the codes of {tensor} are an input or an output, with one step"
         summary = self.statistics[tensor]
         if (summary.channels, summary.axis) != (len(self.channels[tensor]), self.axes[tensor]):
             region.obstacle = f"the readers of {tensor} disagree about its channel axis"

@@ -15,6 +15,8 @@ from workbench.graph.operators import GATED
 from workbench.graph.weights import weights_of
 from workbench.measure.latency import ANSWER
 from workbench.memo import cached_property
+from workbench.plan.form import FOLDED
+from workbench.plan.plan import Plan
 from workbench.runtime.decoder import scopes_for_each_token
 
 #: In float and in integers: for a product of a layer, and for a value that a node gives.
@@ -94,6 +96,34 @@ class Times:
         )
         in_integers = integer and not transposed  # there is no such kernel
         return places * layer.weight.size * product[in_integers] + values * value[integer]
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """What 16 bits cost on an NPU, as shares of a model in 8: twice the bytes of each result.
+
+    There is no device to time. So half of the cost goes by the values that a node gives, and half
+    is the same for every node, since each has its overhead.
+    """
+
+    plan: Plan
+    sizes: Mapping[str, float]
+
+    def of(self, node: Node, format: FormatName) -> float:
+        return self._share(node.output) * (2 if format == "w8a16" else 1)
+
+    def conversion(self, tensor: str) -> float:
+        return self._share(tensor)
+
+    def _share(self, tensor: str) -> float:
+        count, values = self._whole
+        return (1 / count + self.sizes.get(tensor, 0) / values) / 2
+
+    @cached_property
+    def _whole(self) -> tuple[int, float]:
+        forms = self.plan.forms
+        nodes = [n for n in self.plan.graph.nodes if forms.get(n.name, FOLDED) is not FOLDED]
+        return len(nodes) or 1, sum(self.sizes.get(node.output, 0) for node in nodes) or 1
 
 
 def stored_bytes(graph: Graph, node: Node, format: FormatName) -> float:

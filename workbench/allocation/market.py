@@ -3,6 +3,7 @@
 Give noise a price. A node then costs its time and its noise, with pairs or in the best format that
 has none. A pair costs its noise if either of its nodes needs it, and a conversion if just one
 computes on codes. The cheapest choice is a minimum cut, and a higher price gives less noise.
+On an NPU, 16-bit pairs take the place of floats, and their noise counts as none.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -14,9 +15,10 @@ from networkx.algorithms.flow import boykov_kolmogorov
 
 from workbench.formats.names import FormatName
 
-#: A format for each node. One without weights has `w8a8` or `float`.
+#: A format for each node. One without weights has `w8a8`, and `float` or `w8a16`.
 Formats = Mapping[str, FormatName]
 STATIC: FormatName = "w8a8"
+WIDE: FormatName = "w8a16"
 
 _CODES, _FLOATS = ("codes",), ("floats",)
 #: Flows are exact only in integers, so costs are counted in these parts.
@@ -72,7 +74,8 @@ class Market:
 
     @property
     def exact(self) -> Formats:
-        return dict.fromkeys(self.offers, "float")
+        """The richest formats: float, where that is on offer."""
+        return {n: "float" if "float" in own else WIDE for n, own in self.offers.items()}
 
     def within(self, noise: float) -> Formats:
         """Return the cheapest formats with at most this noise."""

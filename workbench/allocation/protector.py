@@ -10,7 +10,7 @@ from workbench.allocation.approach import Approach, Candidate, first_guess
 from workbench.allocation.check import Check
 from workbench.allocation.level import level
 from workbench.allocation.market import Formats, Market
-from workbench.allocation.reasons import explained, weights_alone
+from workbench.allocation.reasons import explained, without_budget
 from workbench.allocation.survey import Survey, for_tokens, survey
 from workbench.allocation.widening import Widening
 from workbench.errors import WorkbenchError
@@ -28,10 +28,11 @@ from workbench.runtime.decoder import writes_tokens
 #: A model is healthy if the first feeds come out this many dB over the aim.
 _CLEARLY = 3.0
 #: An aim is dear if it costs this many times the default, and more than a trifling time besides.
-_DEAR, _TRIFLING_NS = 1.1, 1e5
+_DEAR, _TRIFLING_NS = (1.1, "cost over a tenth of the speed"), 1e5
+_DEAR_WIDE = 1.45, "take 16 bits for about half of the model or more"
 #: One token that is chosen otherwise changes a whole answer. So those get this many dB more, as far
 #: as it costs no more than this.
-_ANSWER_ROOM, _DEAR_ANSWER = 16.0, 1.3
+_ANSWER_ROOM, _DEAR_ANSWER = 16.0, (1.3, "cost over a quarter of the speed")
 #: A language model in `w8` is rounded adaptively unless it has this many dB more than the aim.
 _W8_ROOM = 6.0
 #: The dB of room for probabilities, and what it may cost. Integers gain little up to the last.
@@ -86,7 +87,7 @@ class Protector:
             choose = self._by_size if self._narrow else self._by_budget
             advice = choose(check, bare, measured, aim, enough)
         except WorkbenchError as error:
-            advice = weights_alone(plan)._replace(summary=f"but there is no error budget. {error}")
+            advice = without_budget(plan)._replace(summary=f"but there is no error budget. {error}")
         return advice._replace(summary=f"{found}, {advice.summary}")
 
     def _by_size(
@@ -127,13 +128,17 @@ class Protector:
             return level(check.measure(self._advised(given)))
 
         market = surveyed.modelled(rounded) if rounded else plain
-        dear = _DEAR_ANSWER if self._answers else _DEAR
-        most_cost = plain.cost(start.formats) * dear + _TRIFLING_NS / surveyed.times.whole
+        trifle = _TRIFLING_NS / surveyed.times.whole
+        if surveyed.plan.table.wide:
+            (dear, price), trifle = _DEAR_WIDE, 0
+        else:
+            dear, price = _DEAR_ANSWER if self._answers else _DEAR
+        most_cost = plain.cost(start.formats) * dear + trifle
         best = Approach(market, start, outputs, measure).to(aim + room, enough + room, most_cost)
         summary = f"and {_reached(best)} with these choices"
         if best.level < aim:
-            share = "a quarter" if self._answers else "a tenth"
-            summary += f"; {aim:g} dB would cost over {share} of the speed"
+            unreachable = best.formats == market.exact
+            summary += f"; {aim:g} dB " + ("is out of reach" if unreachable else f"would {price}")
         return advice(best.formats)._replace(summary=summary)
 
     @property
@@ -187,7 +192,7 @@ def _room(market: Market, allowed: float, measured: Accuracy) -> float:
     if not any(each.output.probabilities for each in measured.by_output):
         return 0
     unpaired: Formats = {
-        node: "w8" if "w8" in own else "float" for node, own in market.offers.items()
+        node: "w8" if "w8" in market.offers[node] else name for node, name in market.exact.items()
     }
     cost = market.cost(market.within(allowed))
     if market.cost(unpaired) > _LITTLE_GAIN * cost:

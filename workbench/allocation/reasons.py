@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from workbench.allocation.market import Formats, Market
+from workbench.allocation.market import WIDE, Formats, Market
 from workbench.allocation.survey import Survey
 from workbench.formats.names import FormatName
 from workbench.passes.place.protect_sensitive import Advice
@@ -35,8 +35,10 @@ def explained(
     return Advice("", changed, reasons)
 
 
-def weights_alone(plan: Plan) -> Advice:
-    """Take the pairs from every layer."""
+def without_budget(plan: Plan) -> Advice:
+    """Take the pairs from every layer or, where kernels are `wide`, give every node 16 bits."""
     name: FormatName = "w8" if "w8" in plan.table.formats else "float"
-    layers = (node for node in plan.graph.nodes if plan.format_of(node) == "w8a8")
-    return Advice(formats={node.name: (name, "any layer may hold the error") for node in layers})
+    nodes = [node.name for node in plan.graph.nodes if plan.format_of(node) == "w8a8"]
+    if plan.table.wide:
+        name, nodes = WIDE, list(plan.forms)
+    return Advice(formats=dict.fromkeys(nodes, (name, "any layer may hold the error")))

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 
-from workbench.allocation.costs import Times, stored_bytes
-from workbench.allocation.market import STATIC, Formats, Link, Market, Offer
+from workbench.allocation.costs import Times, Traffic, stored_bytes
+from workbench.allocation.market import STATIC, WIDE, Formats, Link, Market, Offer
 from workbench.formats.names import FormatName
 from workbench.graph.graph import Edge, Graph, Node
 from workbench.graph.layer import Layer
@@ -82,6 +82,9 @@ class Survey:
     def modelled(self, rounded: Collection[str] = ()) -> Market:
         """Return the market at costs that no clock decides."""
         times, graph = self.times, self.plan.graph
+        if self.plan.table.wide:
+            traffic = Traffic(self.plan, times.sizes)
+            return self.market(traffic.of, traffic.conversion, rounded)
         whole, size = times.whole, max(graph.nbytes, 1)
 
         def cost(node: Node, name: FormatName) -> float:
@@ -102,8 +105,9 @@ class Survey:
             noise += self.tokens.get(node, 0) if name == "w8a8-token" else 0
             return Offer(cost(self.plan.graph.by_name[node], name), noise)
 
+        exact: dict[FormatName, float] = {} if self.plan.table.wide else {"float": 0}
         offers = {
-            node: {name: offer(node, name, noise) for name, noise in {**own, "float": 0}.items()}
+            node: {name: offer(node, name, noise) for name, noise in {**own, **exact}.items()}
             for node, own in self.weights.items()
         }
         return Market(offers, list(self._links(conversion)))
@@ -118,6 +122,9 @@ class Survey:
             giver = maker.name if maker and kernel and not kernel.float_result else ""
             ends = giver, edge.reader if edge.reader in static else ""
             share = conversion(edge.tensor) / len(plan.value_edges(edge.tensor))
+            if plan.table.wide:
+                share *= all(ends)  # a float becomes a code of either width
+                noise *= not _keeps_8_bits(plan, edge)
             yield Link(tuple(sorted(serves)), noise, ends, share)
 
 
@@ -168,6 +175,12 @@ def survey(
         tokens[name] += sum(prices[s] for s in mine if s.tensor not in graph.constants)
     blocked = scopes_for_each_token(graph)
     for name, found in weights.items():
+        if plan.table.wide:
+            node = graph.by_name[name]
+            kept = plan.format_of(node) or any(
+                _keeps_8_bits(plan, e) for s in own[name, STATIC] for e in s.edges
+            )
+            found[WIDE] = min(found.values()) if kept else 0
         if "w8" in plan.table.formats and "w4" not in found and plan.format_of(graph.by_name[name]):
             share = _IN_BLOCKS if graph.by_name[name].scope in blocked else _UNGUARDED
             found.setdefault("w8", share * min(found.values()))
@@ -182,9 +195,15 @@ def survey(
     )
 
 
+def _keeps_8_bits(plan: Plan, edge: Edge) -> bool:
+    """Tell whether an edge has 8 bits even where its reader has 16."""
+    kernel = plan.kernel(node) if (node := plan.graph.by_name.get(edge.reader)) else None
+    return kernel is not None and (edge.index in kernel.narrow or not kernel.widens)
+
+
 def _format(plan: Plan, node: Node) -> FormatName:
     """Return a node's format. Anything with pairs counts as `w8a8`, whatever their bits."""
-    if plan.is_static(node) and plan.input_quantizers(node):
+    if plan.is_static(node) and (plan.input_quantizers(node) or plan.is_integer(node)):
         return STATIC
     if node.inputs and plan.token_grid(node.edge(0)):
         return "w8a8-token"

@@ -48,5 +48,6 @@ class Integer(Format):
 
 
 UINT8 = Integer(signed=False, symmetric=False)
+UINT16 = Integer(bits=16, signed=False, symmetric=False)
 INT8 = Integer()
 INT32 = Integer(bits=32)

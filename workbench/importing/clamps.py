@@ -12,6 +12,7 @@ from workbench.formats.grid import Grid
 from workbench.graph.graph import Node
 from workbench.graph.operators import CLAMPS, GATED, MOVES, POOLS, QDQ
 from workbench.graph.patterns import operands
+from workbench.lowering.gate import ROOT_6
 from workbench.plan.rewrite import Rewrite
 
 _NEVER_NEGATIVE = CLAMPS | {"Abs", "Exp", "HardSigmoid", "Sigmoid", "Softmax", "Softplus", "Sqrt"}
@@ -23,6 +24,8 @@ _KEEP_SIGN = MOVES | POOLS | GATED | {
 }  # fmt: skip
 
 _SIGNED = {"Conv", "ConvTranspose", "Gemm", "MatMul", "Sub"}
+#: Where the clip of a ReLU6 ends, and those of the gates that `lowering` writes.
+_TOPS = 6, 1, ROOT_6
 
 
 def restore_clamps(plan: Rewrite) -> None:
@@ -34,7 +37,11 @@ def restore_clamps(plan: Rewrite) -> None:
         if not _may_be_negative(plan, node, unsigned):
             unsigned.add(node.output)
         elif _is_signed(node) and (grid := _unsigned_grid(plan, node.output)):
-            _clamp(plan, node, (0, 6) if np.isclose(grid.high, 6) else ())
+            _clamp(
+                plan,
+                node,
+                next(((0, top) for top in _TOPS if np.isclose(grid.high, top, 1e-4)), ()),
+            )
     plan.commit()
 
 
@@ -64,7 +71,7 @@ def _unsigned_grid(plan: Rewrite, tensor: str) -> Grid | None:
     return grid if grid and grid.axis is None and grid.low == 0 else None
 
 
-def _clamp(plan: Rewrite, node: Node, bounds: tuple[int, ...]) -> None:
+def _clamp(plan: Rewrite, node: Node, bounds: tuple[float, ...]) -> None:
     raw, name = (plan.names.fresh(f"{node.name}/{part}") for part in ("raw", "clamp"))
     inputs = raw, *(plan.constant(name, np.array(bound, np.float32)) for bound in bounds)
     clamp = Node(name, "Clip" if bounds else "Relu", inputs, node.outputs[:1], node.scope)

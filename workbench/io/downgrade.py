@@ -23,13 +23,17 @@ OLDEST = 11
 _OLDEST_IR = 4
 
 
-def downgrade(graph: Graph) -> tuple[Graph, dict[str, Edit]]:
-    """Declare the least opset, from the graph's own on, that holds it once it has these edits."""
+def downgrade(graph: Graph, expand: bool = True) -> tuple[Graph, dict[str, Edit]]:
+    """Declare the least opset, from the graph's own on, that holds it once it has these edits.
+
+    Unless it may `expand` an operator such as Gelu into older ones, the opset rises for that too.
+    """
     if graph.own_versions is None:
         return graph, {}
     own, ir = graph.own_versions
     candidates = range(max(own, OLDEST), graph.opset)
-    found = ((opset, edits) for opset in candidates if (edits := _edits(graph, opset)) is not None)
+    tried = ((opset, _edits(graph, opset, expand)) for opset in candidates)
+    found = ((opset, edits) for opset, edits in tried if edits is not None)
     opset, edits = next(found, (graph.opset, {}))
 
     header = onnx.ModelProto()
@@ -48,7 +52,7 @@ def may_expand(graph: Graph, node: Node) -> bool:
     return bool(own and expansion_of(node) and _schema(node.op, max(own.opset, OLDEST)) is None)
 
 
-def _edits(graph: Graph, opset: int) -> dict[str, Edit] | None:
+def _edits(graph: Graph, opset: int, expand: bool) -> dict[str, Edit] | None:
     """Return what puts a graph in an earlier opset, or None if some node needs a later one."""
     edits: dict[str, Edit] = {}
     working = graph.opset
@@ -57,7 +61,7 @@ def _edits(graph: Graph, opset: int) -> dict[str, Edit] | None:
         if new is None or new.since <= opset:
             continue
         old = _schema(node.op, opset)
-        if old is None and (expansion := expansion_of(node)):
+        if old is None and expand and (expansion := expansion_of(node)):
             edits[node.name] = expansion
         elif old is None or (earlier := _respelt(graph, node, new, old)) is None:
             return None

@@ -37,10 +37,10 @@ class Emitter(QdqBuilder):
 
     def __init__(self, numbers: Numbers, forms: Mapping[str, Form]) -> None:
         super().__init__(numbers.plan.graph)
-        self.numbers, self.plan, self._forms = numbers, numbers.plan, forms
+        self.numbers, self.plan, self.forms = numbers, numbers.plan, forms
         #: The tensors that a form has made as codes, and which need no Q on that grid.
         self.made_as_codes: dict[tuple[str, Grid], str] = {}
-        self._counterparts: dict[str, Counterpart] = {}
+        self.counterparts: dict[str, Counterpart] = {}
         #: The names under which outputs are computed, where a pair or a factor follows.
         self._inner: dict[str, str] = {}
         self._stored: dict[object, str] = {}
@@ -59,7 +59,7 @@ class Emitter(QdqBuilder):
         for index, tensor in enumerate(graph.outputs):
             if tensor in self._inner and tensor not in graph.outputs[:index]:
                 self._output(Edge(tensor, "", index))
-        lowered = Lowered(self.finish().pruned(), self.origins, self._counterparts)
+        lowered = Lowered(self.finish().pruned(), self.origins, self.counterparts)
         return stored_once(lowered, graph, self._versions)
 
     def deliver(self, edge: Edge) -> str:
@@ -73,7 +73,7 @@ class Emitter(QdqBuilder):
             codes = self.quantize(value, grid, tensor) if place else self.codes(edge)
             value = self.dequantize(codes, grid, tensor)
             spread = factor.spread if factor else None
-            self._counterparts.setdefault(tensor, Counterpart(value, spread))
+            self.counterparts.setdefault(tensor, Counterpart(value, spread))
         expected = self.plan.expected_factor(edge)
         value = self._rescale(value, tensor, factor, expected)
         watched = (
@@ -82,7 +82,7 @@ class Emitter(QdqBuilder):
         )
         if watched and not self.plan.quantizer(tensor):
             spread = expected.spread if expected else None
-            self._counterparts.setdefault(tensor, Counterpart(value, spread))
+            self.counterparts.setdefault(tensor, Counterpart(value, spread))
         return value
 
     def codes(self, edge: Edge) -> str:
@@ -136,8 +136,13 @@ class Emitter(QdqBuilder):
         changed = layer.node.name in self.plan.adjustments
         return (self.constant(bias, layer.bias_name) if changed else layer.bias_name,)
 
+    def rewrite(self, node: Node) -> None:
+        """Write a node again, here, in place of the one of its name. Nothing may have read that."""
+        self.nodes.remove(next(each for each in reversed(self.nodes) if each.name == node.name))
+        self.nodes.append(node)
+
     def _emit(self, node: Node) -> None:
-        self.scope, form = node.scope, self._forms.get(node.name)
+        self.scope, form = node.scope, self.forms.get(node.name)
         outputs = self.outputs(node)
         if isinstance(form, Expansion):
             form.emit(self, node, outputs[0])
@@ -155,8 +160,8 @@ class Emitter(QdqBuilder):
         tensor = edge.tensor
         self.scope, self.origin = "", self.graph.nodes[self.graph.position[tensor]].name
         self.rename(value := self.deliver(edge), tensor)
-        if (twin := self._counterparts.get(tensor)) and twin.tensor == value:
-            self._counterparts[tensor] = twin._replace(tensor=tensor)
+        if (twin := self.counterparts.get(tensor)) and twin.tensor == value:
+            self.counterparts[tensor] = twin._replace(tensor=tensor)
 
     def _close(self, path: str) -> None:
         """Give a subgraph's outputs their pairs."""

@@ -10,10 +10,13 @@ from workbench.io.downgrade import downgrade
 
 
 class Counterpart(NamedTuple):
-    """The tensor of a lowered graph that, multiplied by `factor`, stands for a float tensor."""
+    """The tensor of a lowered graph that has `gain × x / factor + offset` for a float tensor."""
 
     tensor: str
+    #: That of its quantizer. The others are a matter of lowering, and leave its codes as they are.
     factor: Array | None
+    gain: float = 1.0
+    offset: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,9 +37,9 @@ class Lowered:
         origins = {name: self.origins[origin] for name, origin in build.origins.items()}
         return replace(self, graph=build.finish().pruned(), origins=origins)
 
-    def in_own_opset(self) -> Self:
+    def in_own_opset(self, expand: bool = True) -> Self:
         """Return it as its file is written."""
-        graph, edits = downgrade(self.graph)
+        graph, edits = downgrade(self.graph, expand)
         return replace(self, graph=graph).edited(edits)
 
     def bypassed(self, equal: Mapping[str, str]) -> Self:

@@ -111,7 +111,7 @@ class _Gauge(NamedTuple):
         local = (rounded.clip(*self.bounds) - values) ** 2
         built_up = compared = np.zeros_like(values)
         if quantized is not None:
-            got = self._rows(quantized) * factor
+            got = (self._rows(quantized) - self.twin.offset) / self.twin.gain * factor
             got = self._rounded(got, factor)[0] if self.per_token else got
             built_up = (got.clip(*self.bounds) - values) ** 2
             built_up[hidden] = 0

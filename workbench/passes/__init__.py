@@ -10,9 +10,11 @@ from workbench.passes.place.keep_float import KeepFloat
 from workbench.passes.place.pool_qdq import PoolQdq
 from workbench.passes.place.protect_outputs import ProtectOutputs
 from workbench.passes.place.protect_sensitive import ProtectSensitive
+from workbench.passes.place.remaining_qdq import RemainingQdq
 from workbench.passes.place.residual_qdq import ResidualQdq
 from workbench.passes.place.subgraph_qdq import SubgraphQdq
 from workbench.passes.prepare.affine_conv import AffineConv
+from workbench.passes.prepare.bound_masks import BoundMasks
 from workbench.passes.prepare.einsum_matmul import EinsumMatmul
 from workbench.passes.prepare.fix_shapes import FixShapes
 from workbench.passes.prepare.fold_batchnorm import FoldBatchnorm
@@ -45,12 +47,14 @@ BUILT_IN: tuple[type[BasePass], ...] = (
     AffineConv,
     SubpixelConv,
     TieTables,
+    BoundMasks,
     SubgraphQdq,
     ComputeQdq,
     ResidualQdq,
     PoolQdq,
     ElementwiseQdq,
     EmbeddingQdq,
+    RemainingQdq,
     EveryOpQdq,
     ProtectOutputs,
     Formats,

@@ -1,7 +1,7 @@
 """A plan being edited by a place, scale or repair pass."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -19,6 +19,7 @@ from workbench.plan.numbers import Numbers, Ranges
 from workbench.plan.plan import Change, Plan, PlanView
 from workbench.plan.quantizer import IMPORTER, Quantizer, kind_of
 from workbench.plan.verify import invalid
+from workbench.plan.widths import wide_nodes, with_widths
 
 PINNED = 'its imported quantizers are pinned; import_qdq with keep="placement" frees them'
 
@@ -35,6 +36,7 @@ class Draft(PlanView):
     def __init__(self, plan: Plan, ranges: Ranges, owner: str, examined: bool = False) -> None:
         self.graph, self.table = plan.graph, plan.table
         self.scopes, self.untaken, self.asked = plan.scopes, plan.untaken, plan.asked
+        self.coded = plan.coded
         self.quantizers = dict(plan.quantizers)
         self.adjustments = dict(plan.adjustments)
         self.forms = dict(plan.forms)
@@ -47,8 +49,11 @@ class Draft(PlanView):
         self._owner = owner
 
     def freeze(self) -> Plan:
+        if self.table.wide:
+            self.set_widths()
         tables = self.quantizers, self.adjustments, self.forms
-        return Plan(self.graph, self.table, *tables, self.scopes, self.untaken, self.asked)
+        marks = self.scopes, self.untaken, self.asked, self.coded
+        return Plan(self.graph, self.table, *tables, *marks)
 
     def nodes(self, *ops: str) -> list[Node]:
         """Return the nodes of these types, or all, in the scopes that may be quantized."""
@@ -135,6 +140,11 @@ class Draft(PlanView):
         self._groups[tensor].add(tensor)
         return Quantizer(tensor, "activation", self._owner, tensor, self.table.activations)
 
+    def set_widths(self, wide: Iterable[str] = (), narrow: Iterable[str] = ()) -> None:
+        """Give nodes 16 bits, or 8, where the table has `wide` kernels. Others keep theirs."""
+        chosen = wide_nodes(self).union(wide).difference(narrow)
+        self.quantizers.update(list(with_widths(self, chosen)))
+
     def release(self, node: Node, reason: str) -> None:
         """Keep a node float, taking away the pairs that no other node needs."""
         if self.is_imported(node):
@@ -160,10 +170,11 @@ class Draft(PlanView):
         pair = self.quantizer(edge)
         if pair is None or (pair.pinned and pair.owner == IMPORTER):
             return
-        others = pair.serves - {serves.name}
-        kept = self.quantizers.pop(edge)[:-1] + ((replace(pair, serves=others),) if others else ())
-        if kept:
-            self.quantizers[edge] = kept
+        outer = self.quantizers.pop(edge)[:-1]
+        if others := pair.serves - {serves.name}:
+            self.quantizers[edge] = (*outer, replace(pair, serves=others))
+        elif pinned := tuple(each for each in outer if each.pinned):
+            self.quantizers[edge] = pinned
 
     def update(self, where: str | Edge, **fields: Any) -> None:
         """Set fields of the free quantizers on an edge or a tensor, or of their formats."""

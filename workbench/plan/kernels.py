@@ -33,6 +33,11 @@ class Kernel:
     float_result: bool = False
     form: Form = INTEGER
     limits: tuple[Limit, ...] = ()
+    #: Where the table has `wide` activations: whether it takes those, on which inputs it does not,
+    #: and the grid that its result then has, if it fixes one.
+    widens: bool = True
+    narrow: tuple[int, ...] = ()
+    wide_result: Grid | None = None
 
     def refusal(self, graph: Graph, node: Node) -> str | None:
         """Return why it cannot run this node, if it cannot."""
@@ -85,11 +90,19 @@ class KernelTable:
     accumulator: Accumulator | None = None
     #: Whether it takes only tensors of a fixed shape.
     fixed_shapes: bool = False
+    #: Whether float work is so dear that every node gets its kernel, whatever its neighbours do.
+    all_integer: bool = False
+    #: The 16-bit activations that its kernels take too, each on all its sides or on none.
+    wide: Format | None = None
+    #: The kernel that gathers from a constant table, if that is done in integers.
+    lookup: Kernel | None = None
 
     def find(self, graph: Graph, node: Node) -> Kernel | None:
         """Return the kernel for a node's operator, which may still refuse this node."""
         if self.residual and skip_operand(graph, node) is not None:
             return self.residual
+        if self.lookup and node.op == "Gather" and node.inputs[0] in graph.constants:
+            return self.lookup
         return self.kernels.get(node.op)
 
     def format_for(self, kind: Kind) -> Format:
@@ -98,7 +111,7 @@ class KernelTable:
     def refusal_of(self, activations: Iterable[Format]) -> str | None:
         """Return why no kernel takes activations in these formats, if none does."""
         wanted = self.activations
-        for given in sorted(activations, key=lambda each: -each.bits):
+        for given in sorted(set(activations) - {self.wide}, key=lambda each: -each.bits):
             if given.bits != wanted.bits:
                 return f"there is no kernel for {given.bits}-bit activations"
             if given.dtype != wanted.dtype:

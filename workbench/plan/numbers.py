@@ -291,8 +291,12 @@ class Numbers:
     def _group_grid(self, quantizer: Quantizer) -> Grid:
         key = quantizer.group, quantizer.format
         if key not in self._group_grids:
-            lows, highs = zip(*map(self._ranges.range, self._groups[quantizer.group]), strict=True)
-            self._group_grids[key] = Grid.covering(quantizer.format, min(lows), max(highs))
+            members = self._groups[quantizer.group]
+            lows, highs = zip(*map(self._ranges.range, members), strict=True)
+            same = (each for each in members if each.format == quantizer.format)
+            required = next(filter(None, map(self.plan.required_grid, same)), None)
+            grid = required or Grid.covering(quantizer.format, min(lows), max(highs))
+            self._group_grids[key] = grid
         return self._group_grids[key]
 
     @cached_property

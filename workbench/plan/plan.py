@@ -40,6 +40,7 @@ class PlanView:
     adjustments: Mapping[str, Adjustment]
     forms: Mapping[str, Form]
     untaken: frozenset[str]
+    coded: frozenset[str]
 
     def quantizer(self, where: str | Edge) -> Quantizer | None:
         """Return the quantizer next to an edge's reader, or the first on any edge of a tensor."""
@@ -138,6 +139,13 @@ class PlanView:
         read = reader and (form := self.forms.get(reader.name)) and form.input_grid(reader)
         return made or read or None
 
+    def required_grid(self, pair: Quantizer) -> Grid | None:
+        """Return the grid that the kernel which gives a tensor fixes for a 16-bit pair on it."""
+        maker = self.graph.producer(pair.tensor)
+        kernel = self.kernel(maker) if maker and self.is_integer(maker) else None
+        grid = kernel.wide_result if kernel else None
+        return grid if grid and grid.format == pair.format else None
+
     def carried_factor(self, tensor: str) -> PerChannel | None:
         """Return what a tensor is divided by as it leaves its producer."""
         producer = self.graph.producer(tensor)
@@ -205,3 +213,5 @@ class Plan(PlanView):
     untaken: frozenset[str] = frozenset()
     #: The nodes whose format the user has chosen.
     asked: frozenset[str] = frozenset()
+    #: The inputs and outputs that the file takes and gives as codes.
+    coded: frozenset[str] = frozenset()

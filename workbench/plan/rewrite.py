@@ -37,7 +37,7 @@ class Rewrite(PlanView):
     ) -> None:
         self.changes: list[Change] = []
         self.warnings: list[str] = []
-        self.table, self.adjustments = plan.table, plan.adjustments
+        self.table, self.adjustments, self.coded = plan.table, plan.adjustments, plan.coded
         #: The float original of a quantized model, if the user gave one.
         self.reference = reference
         #: None if there is no calibration data.

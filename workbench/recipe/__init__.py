@@ -22,10 +22,11 @@ class Recipe:
     """An immutable choice of passes. Each method returns a new recipe, and the order is fixed."""
 
     def __init__(self, target: str = targets.DEFAULT) -> None:
-        disabled = targets.find(target).disabled
+        runtime = targets.find(target)
         self._target = target
         self._passes: tuple[BasePass, ...] = tuple(kind() for kind in BUILT_IN)
-        self._enabled = frozenset(p.name for p in self._passes if p.on_by_default) - disabled
+        usual = frozenset(each.name for each in self._passes if each.on_by_default)
+        self._enabled = usual - runtime.disabled | runtime.enabled
 
     @property
     def target(self) -> str:

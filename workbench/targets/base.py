@@ -35,6 +35,8 @@ class KernelRun(NamedTuple):
     ms: float
     #: Why it is not integer, or what it rounds unasked, where only the target can tell.
     reason: str = ""
+    #: Which of the NPU's graphs it is in, from 1, or 0 if it runs on the CPU.
+    piece: int = 0
 
 
 class Target(ABC):
@@ -44,6 +46,8 @@ class Target(ABC):
     table: ClassVar[KernelTable]
     #: Passes that are on by default, but not for this target.
     disabled: ClassVar[frozenset[str]] = frozenset()
+    #: And those that are off by default, but on for it.
+    enabled: ClassVar[frozenset[str]] = frozenset()
     #: Whether another runtime stands in for it. Accuracy is then labelled so, and nothing is timed.
     simulated: ClassVar[bool] = False
 
@@ -56,7 +60,7 @@ class Target(ABC):
         plan = numbers.plan
         lowered = emit(numbers, None if self.simulated else exact_products(plan))
         lowered = lowered.edited(blocks_within_reach(lowered.graph))
-        return self.legalize(lowered, plan).in_own_opset()
+        return self.legalize(lowered, plan).in_own_opset(expand=not self.table.all_integer)
 
     def legalize(self, lowered: Lowered, plan: Plan) -> Lowered:
         """Rewrite a lowered graph, with the same values, so that it runs here as planned."""

@@ -5,14 +5,16 @@ from dataclasses import replace
 from workbench.graph.builder import Builder, Edit
 from workbench.graph.graph import Node
 from workbench.graph.operators import MOVES
+from workbench.lowering.gated import GATED_KERNEL
 from workbench.plan.form import INTEGER
 from workbench.plan.plan import Plan
 from workbench.plan.quantizer import IMPORTER
 
 
-def float_fences(plan: Plan) -> dict[str, Edit]:
+def float_fences(plan: Plan, fence: Edit | None = None) -> dict[str, Edit]:
     """Fence the float nodes that their neighbours' pairs would make integer by accident."""
-    return {node.name: fence_after for node in plan.graph.nodes if _would_fuse(plan, node)}
+    nodes = (node for node in plan.graph.nodes if _would_fuse(plan, node))
+    return {node.name: fence or fence_after for node in nodes}
 
 
 def fence_after(
@@ -36,7 +38,7 @@ def fence_around(build: Builder, node: Node) -> None:
 def _would_fuse(plan: Plan, node: Node) -> bool:
     """A runtime fuses whatever it has a kernel for between a DQ and a Q."""
     kernel = None if plan.is_quantized(node) or node.op in MOVES else plan.kernel(node)
-    if kernel is None or not kernel.output_pair or kernel.form is not INTEGER:
+    if kernel is None or not kernel.output_pair or kernel.form not in (INTEGER, GATED_KERNEL):
         return False
     return is_between_our_pairs(plan, node, node)
 

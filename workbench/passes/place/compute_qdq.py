@@ -24,6 +24,7 @@ class ComputeQdq(Pass):
     """Quantize the data, weight and bias of Conv, ConvTranspose, Gemm and MatMul.
 
     An output gets a pair only where the kernel needs one. A Relu or Clip then folds into its range.
+    On an NPU, products of two activations are always quantized.
     """
 
     stage = "place"
@@ -32,7 +33,9 @@ class ComputeQdq(Pass):
     weightless: bool = option(False, "Also quantize products of two activations, as in attention.")
 
     def apply(self, plan: Draft, statistics: Statistics) -> None:
-        graph = plan.graph
+        graph, sparing = plan.graph, not plan.table.all_integer
+        if not sparing:
+            statistics.require(graph.activations)
         for node in plan.nodes(*WEIGHTED):
             constant = [tensor in graph.constants for tensor in node.inputs[:2]]
             computed = not graph.activations.issuperset(
@@ -46,9 +49,9 @@ class ComputeQdq(Pass):
                 plan.decline(node, "it does not compute in float32")
             elif computed:
                 plan.decline(node, "an operand is neither a constant nor a float32 activation")
-            elif is_outer_product(graph, node):
+            elif sparing and is_outer_product(graph, node):
                 plan.decline(node, "it sums nothing, so no error would average out")
-            elif not any(constant) and not self.weightless:
+            elif sparing and not any(constant) and not self.weightless:
                 plan.decline(node, "it multiplies two activations; set weightless to quantize it")
             elif reason := obstacle(plan, statistics, node) or _too_uneven(plan, statistics, node):
                 plan.decline(node, reason)

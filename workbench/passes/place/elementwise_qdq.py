@@ -71,7 +71,11 @@ class ElementwiseQdq(Pass):
         shared = not graph.sole_reader(node.inputs[0]) or (given and given.pinned)
         if shared and kernel.form.input_grid(node):
             return "its input has a scale that must serve others too"
-        if node.op == "Mul" and (operand := split_constant(graph, node)):
+        if (
+            node.op == "Mul"
+            and not plan.table.all_integer
+            and (operand := split_constant(graph, node))
+        ):
             magnitudes = np.abs(operand[1][operand[1] != 0])
             if magnitudes.size and magnitudes.min() < _LEAST_SHARE * magnitudes.max():
                 return "the entries of its constant differ too much for one step"

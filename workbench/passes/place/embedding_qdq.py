@@ -17,7 +17,8 @@ _NARROWEST = 8
 class EmbeddingQdq(Pass):
     """Store the tables that Gather reads in 8 bits, with a step for each row.
 
-    Only the gathered rows are dequantized: `Cast(Gather(codes)) × Gather(steps)`.
+    Only the gathered rows are dequantized: `Cast(Gather(codes)) × Gather(steps)`. On an NPU, that is
+    an integer Mul, and every table gets it.
     """
 
     stage = "place"
@@ -26,7 +27,7 @@ class EmbeddingQdq(Pass):
     min_size: int = option(1024, "Leave a table that has fewer values than this.", low=0)
 
     def apply(self, plan: Draft, statistics: Statistics) -> None:
-        scopes = plan.scopes | plan.untaken
+        scopes, lookup = plan.scopes | plan.untaken, plan.table.lookup
         for gather in (n for n in plan.graph.nodes if n.op == "Gather" and n.scope in scopes):
             edge = gather.edge(0)
             table = plan.graph.constants.get(edge.tensor)
@@ -38,7 +39,7 @@ class EmbeddingQdq(Pass):
                 plan.decline(gather, "the model came quantized, and with no data it stays as it is")
             elif gather.attribute("axis", 0) % table.ndim:
                 plan.decline(gather, "it does not gather rows")
-            elif table.size < self.min_size or table[0].size < _NARROWEST:
+            elif not lookup and (table.size < self.min_size or table[0].size < _NARROWEST):
                 plan.decline(
                     gather, f"its table of shape {list(table.shape)} is too small to matter"
                 )
@@ -47,7 +48,9 @@ class EmbeddingQdq(Pass):
             else:
                 plan.add_pair(edge, gather)
                 plan.update(edge, kind="weight", format=plan.table.weights, axis=0)
-                plan.forms[gather.name] = ROWS
-                plan.note(
-                    gather, "quantized", f"its {len(table):,} rows take a quarter of the space"
-                )
+                reason = f"its {len(table):,} rows take a quarter of the space"
+                if lookup and statistics.get(gather.output):
+                    plan.quantize(gather, reason)
+                else:
+                    plan.forms[gather.name] = ROWS
+                    plan.note(gather, "quantized", reason)

@@ -62,7 +62,7 @@ class Formats(Pass):
             if reachable and weights_of(plan.graph, node):
                 if choice := asked.get(node) or self._usual(plan, statistics, node):
                     choices[node] = choice
-            elif node in asked and asked[node].name == "float":
+            elif node in asked and _needs_no_weights(plan, asked[node].name):
                 choices[node] = asked[node]
         if choices:
             with releasing_followers(plan):
@@ -99,7 +99,7 @@ class Formats(Pass):
         for label, name in self.nodes:
             if heir := named(plan, label, self.name):
                 asked[heir[0]] = _Choice(name, heir[1], own=True)
-                if name != "float" and not weights_of(graph, heir[0]):
+                if not _needs_no_weights(plan, name) and not weights_of(graph, heir[0]):
                     plan.warnings.append(f"formats: {label!r} has no weights, and so no format.")
         return asked
 
@@ -133,20 +133,30 @@ class Formats(Pass):
                 plan.decline(node, PINNED)
                 plan.warnings.append(_CAME_QUANTIZED)
             return _Choice("float", PINNED)
-        if node.op == "Gather" and name not in ("w4", "float") and plan.is_quantized(node):
+        rows = node.op == "Gather" and plan.is_quantized(node) and not plan.is_integer(node)
+        if rows and name not in ("w4", "float"):
             return _Choice("w8", reason)
         if lack := refusal(plan, statistics, node, name):
-            name, reason = "w8", f"it cannot have {name}, since {lack}"
+            reason = f"it cannot have {name}, since {lack}"
+            name = "w8" if "w8" in plan.table.formats else "float"
         reformat(plan, statistics, node, name, block, reason)
         return _Choice(name, reason, own)
 
     def _widen(self, plan: Draft, given: dict[Node, _Choice]) -> None:
         """By default, 16 bits go wherever no 8-bit layer needs 8. For one layer, they go anyway."""
         wide = [node for node, each in given.items() if each.name == "w8a16" and each.own]
+        narrow = {node.name for node, each in given.items() if each.name == "w8a8"}
+        if plan.table.wide:
+            chosen = plan.graph.nodes if self.default == "w8a16" else wide
+            return plan.set_widths((node.name for node in chosen), narrow)
         edges = [edge for node in wide for edge in edges_to_widen(plan, node)]
         if self.default == "w8a16":
-            narrow = {node.name for node, each in given.items() if each.name == "w8a8"}
             edges += [
                 e for e, (*_, pair) in plan.quantizers.items() if narrow.isdisjoint(pair.serves)
             ]
-        widen(plan, edges, self.name)
+        return widen(plan, edges, self.name)
+
+
+def _needs_no_weights(plan: Draft, name: FormatName) -> bool:
+    """Tell whether any node can have a format. With `wide` kernels, each has a width of its own."""
+    return name == "float" or (name in STATIC and plan.table.wide is not None)

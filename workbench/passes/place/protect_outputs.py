@@ -22,7 +22,7 @@ class ProtectOutputs(Pass):
     Boxes of 0–640 joined to scores of 0–1 would leave the scores no level at all, and no later
     layer averages that error away. Nor does any for a sound or a picture, which a pair after the
     last Conv would leave with some 200 levels. A Conv that loses its output pair keeps
-    its 8-bit weights.
+    its 8-bit weights. On an NPU, the tail gets 16 bits instead.
     """
 
     stage = "place"
@@ -46,6 +46,9 @@ class ProtectOutputs(Pass):
                 mixed[tensor] = f"the range of {tensor} is {ratio:.0f} times that of a part of it"
             if pair and tensor in mixed and pair.pinned:
                 plan.decline(tensor, f"{mixed[tensor]}, but {PINNED}")
+            elif pair and tensor in mixed and plan.table.wide:
+                plan.update(tensor, bits=plan.table.wide.bits)
+                plan.note(tensor, "widened", mixed[tensor])
             elif pair and tensor in mixed:
                 _keep_float(plan, tensor, mixed[tensor])
 

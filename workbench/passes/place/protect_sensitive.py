@@ -43,6 +43,8 @@ class ProtectSensitive(Pass):
     the time. So its choices stand while other passes are switched, and are the same in every run.
     It leaves a healthy model as it is, and the format of any layer that `formats` names.
 
+    On an NPU, it chooses between `w8a8` and `w8a16`, for nodes without weights too.
+
     Weights in `w4` always get adaptive rounding. Where that is the default format, the few that
     hold most of the error get 8 bits. A language model in `w8` gets that rounding if it needs it.
     """
@@ -103,6 +105,8 @@ def _reformat(
                 plan.decline(node, lack)
             else:
                 reformat(plan, statistics, node, name, 0, reason)
+    if plan.table.wide:
+        plan.set_widths(node.name for node, (name, _) in chosen.items() if name == "w8a16")
     for node in orphans(plan):
         plan.release(node, "no layer near it has pairs")
 

@@ -29,7 +29,7 @@ class ResidualQdq(Pass):
             reason = f"it adds the skip connection from {add.inputs[skip]}"
             if plan.is_quantized(add):
                 plan.decline(add, "it is quantized already")
-            elif not _in_integer_block(plan, add, skip):
+            elif not plan.table.all_integer and not _in_integer_block(plan, add, skip):
                 plan.decline(add, "its block ends in float, so pairs here would only add error")
             elif problem := obstacle(plan, statistics, add):
                 plan.decline(add, problem)

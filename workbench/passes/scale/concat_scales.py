@@ -48,6 +48,8 @@ class ConcatScales(Pass):
         if plan.fixed_grid(operand.tensor) or plan.fixed_grid(output.tensor):
             return f"a gate fixes the scale of {operand.tensor} or of the output"
         groups = [plan.members(pair.group) for pair in (operand, output)]
+        if any(plan.required_grid(member) for group in groups for member in group):
+            return f"a kernel fixes the 16-bit scale of {operand.tensor} or of the output"
         merged = _span(statistics, [member for group in groups for member in group])
         narrowest = min(
             (m for group in groups for m in group), key=lambda m: _span(statistics, [m]) or merged

@@ -1,0 +1,63 @@
+"""Rewriting what QNN would compute in float, or wrongly."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from workbench.formats.grid import Grid
+from workbench.formats.integer import INT32
+from workbench.graph.builder import Builder, Edit
+from workbench.graph.graph import Graph, Node
+from workbench.graph.patterns import made_by
+from workbench.io.shapes import is_fixed
+from workbench.lowering.lowered import Lowered
+from workbench.plan.plan import Plan
+from workbench.targets.fences import fence_after, float_fences
+from workbench.targets.qnn.table import NORMS
+
+#: A Sum of one operand would go to the CPU.
+_fence = partial(fence_after, op="Max", operands=2)
+
+
+def legalized(lowered: Lowered, plan: Plan) -> Lowered:
+    edits: dict[str, Edit] = {}
+    for node in plan.graph.nodes:
+        if node.op in NORMS and node.input(2) and plan.is_integer(node):
+            edits[node.name] = _with_integer_bias
+        elif node.op == "AveragePool" and (pads := _pads_for_ceiling(plan.graph, node)):
+            edits[node.name] = partial(_with_pads, pads)
+    return lowered.edited(edits).edited(float_fences(plan, _fence))
+
+
+def _with_integer_bias(build: Builder, norm: Node) -> None:
+    """A norm's bias has the product of its other two steps, as a layer's has."""
+    graph = build.graph
+    data, gain = (made_by(graph, norm, index, "DequantizeLinear") for index in range(2))
+    if not data or not gain or (bias := graph.constants.get(norm.inputs[2])) is None:
+        return build.append(norm)
+    step = graph.constants[data.inputs[1]] * graph.constants[gain.inputs[1]]
+    grid = Grid.of(INT32, np.maximum(step, np.abs(bias).max() / INT32.largest))
+    parts = {"codes": grid.quantize(bias.astype(float)), "step": grid.step, "zero": grid.zero_point}
+    stored = (build.constant(values, f"{norm.inputs[2]}/{part}") for part, values in parts.items())
+    read = build.add("DequantizeLinear", *stored, name=f"{norm.inputs[2]}/DQ")
+    return build.append(replace(norm, inputs=(*norm.inputs[:2], read)))
+
+
+def _pads_for_ceiling(graph: Graph, pool: Node) -> list[int] | None:
+    """Return pads that say what `ceil_mode` does, with which an average comes out as noise."""
+    given, made = graph.shape(pool.inputs[0]), graph.shape(pool.output)
+    if not pool.attribute("ceil_mode") or not (given and made and is_fixed(given + made)):
+        return None
+    window = np.array(pool.attribute("kernel_shape"))
+    before, after = np.reshape(pool.attribute("pads", [0, 0] * len(window)), (2, -1))
+    counted = pool.attribute("count_include_pad") and (before.any() or after.any())
+    if counted or pool.attribute("auto_pad", b"NOTSET") != b"NOTSET":
+        return None
+    window = (window - 1) * pool.attribute("dilations", 1) + 1
+    reach = (np.array(made[2:]) - 1) * pool.attribute("strides", 1) + window
+    return [*before.tolist(), *np.maximum(reach - before - given[2:], 0).tolist()]
+
+
+def _with_pads(pads: list[int], build: Builder, pool: Node) -> None:
+    build.append(pool.with_attributes(pads=pads, ceil_mode=None, count_include_pad=None))
