@@ -144,7 +144,10 @@ class _Noise:
         variances, self.least = {part: np.zeros(size) for part in self.parts}, np.zeros(size)
         for tensor, summary in self.summaries.items():
             channels = region.channels[tensor]
-            self.ranges.append((channels, *summary.likely_extremes(self.formats[tensor])))
+            low, high = summary.likely_extremes(self.formats[tensor])
+            if summary.sparse:  # any channel may come to be the widest
+                low, high = np.full_like(low, low.min()), np.full_like(high, high.max())
+            self.ranges.append((channels, low, high))
             np.maximum.at(
                 variances[region.parts[tensor]], channels, self.samples[tensor].var(axis=0)
             )

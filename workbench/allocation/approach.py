@@ -20,6 +20,8 @@ _LEAST_GAIN = 1.0
 #: Other data fares worse, so more than the aim is bought while a dB costs less than this share.
 _CHEAP = 0.005
 
+Limit = Callable[[Formats], bool]
+
 
 class Candidate(NamedTuple):
     """Formats, with their noise in the market, and their dB as measured."""
@@ -42,12 +44,21 @@ class Approach:
         self._market, self._start, self._outputs, self._measure = market, start, outputs, measure
         self._tried = list[Candidate]()
 
-    def to(self, aim: float, enough: float = math.inf, most_cost: float = math.inf) -> Candidate:
-        """Return formats that meet the aim or, where that costs too much, that give `enough`."""
-        noisy, best = self._climb(self._start, aim, most_cost if enough < aim else math.inf)
+    def to(
+        self,
+        aim: float,
+        enough: float = math.inf,
+        too_dear: Limit | None = None,
+        thrift: bool = True,
+    ) -> Candidate:
+        """Return formats that meet the aim or, where that costs too much, that give `enough`.
+
+        With `thrift`, formats that give enough already are kept unless others measure much better.
+        """
+        noisy, best = self._climb(self._start, aim, too_dear if enough < aim else None)
         if best.level >= aim:
             return self._cheapen(noisy, best, aim)
-        if self._start.level >= max(enough, best.level - _LEAST_GAIN):
+        if thrift and self._start.level >= max(enough, best.level - _LEAST_GAIN):
             return self._start
         return best if best.level >= enough else self._cheapen(*self._climb(best, enough), enough)
 
@@ -56,9 +67,9 @@ class Approach:
         return self._climb(self._start, aim)[1]
 
     def _climb(
-        self, best: Candidate, aim: float, most_cost: float = math.inf
+        self, best: Candidate, aim: float, too_dear: Limit | None = None
     ) -> tuple[Candidate, Candidate]:
-        """Return the last two candidates on the way up to the aim, or to that cost."""
+        """Return the last two candidates on the way up to the aim, or to what is too dear."""
         market, noisy, margin = self._market, best, _MARGIN
         while best.level < aim and best.formats != market.exact:
             noisy, first = best, best is self._start
@@ -68,8 +79,8 @@ class Approach:
             )
             if not first and formats == best.formats:
                 formats = market.exact
-            if market.cost(formats) > most_cost:
-                return noisy, self._measured(market.at_most(most_cost))
+            if too_dear and too_dear(formats):
+                return noisy, self._measured(market.short_of(too_dear))
             best, margin = self._measured(formats), 2 * margin
         return noisy, best
 

@@ -15,7 +15,6 @@ from workbench.graph.operators import GATED
 from workbench.graph.weights import weights_of
 from workbench.measure.latency import ANSWER
 from workbench.memo import cached_property
-from workbench.plan.form import FOLDED
 from workbench.plan.plan import Plan
 from workbench.runtime.decoder import scopes_for_each_token
 
@@ -121,8 +120,8 @@ class Traffic:
 
     @cached_property
     def _whole(self) -> tuple[int, float]:
-        forms = self.plan.forms
-        nodes = [n for n in self.plan.graph.nodes if forms.get(n.name, FOLDED) is not FOLDED]
+        plan = self.plan
+        nodes = [n for n in plan.graph.nodes if plan.is_quantized(n) and not plan.is_absorbed(n)]
         return len(nodes) or 1, sum(self.sizes.get(node.output, 0) for node in nodes) or 1
 
 

@@ -81,9 +81,9 @@ class Market:
         """Return the cheapest formats with at most this noise."""
         return self._around(lambda formats: self.noise(formats) <= noise)[1]
 
-    def at_most(self, cost: float) -> Formats:
-        """Return the quietest formats with at most this cost, or else the cheapest."""
-        return self._around(lambda formats: self.cost(formats) > cost)[0]
+    def short_of(self, too_dear: Callable[[Formats], bool]) -> Formats:
+        """Return the quietest formats that are not too dear, or else the cheapest."""
+        return self._around(too_dear)[0]
 
     def _around(self, beyond: Callable[[Formats], bool]) -> tuple[Formats, Formats]:
         """Return the neighbours between which a test starts to hold, as the price rises."""

@@ -6,7 +6,7 @@ from functools import partial
 
 from workbench import targets
 from workbench.algorithms.rounding import unmeasurable, unsuited
-from workbench.allocation.approach import Approach, Candidate, first_guess
+from workbench.allocation.approach import Approach, Candidate, Limit, first_guess
 from workbench.allocation.check import Check
 from workbench.allocation.level import level
 from workbench.allocation.market import Formats, Market
@@ -28,11 +28,13 @@ from workbench.runtime.decoder import writes_tokens
 #: A model is healthy if the first feeds come out this many dB over the aim.
 _CLEARLY = 3.0
 #: An aim is dear if it costs this many times the default, and more than a trifling time besides.
-_DEAR, _TRIFLING_NS = (1.1, "cost over a tenth of the speed"), 1e5
-_DEAR_WIDE = 1.45, "take 16 bits for about half of the model or more"
+_DEAR, _TRIFLING_NS = (1.1, "a tenth"), 1e5
+#: An NPU adds errors of its own to those that are simulated, so it gets this many dB more.
+#: Probabilities get the second: their SQNR turns on the few near ½, which a check may well lack.
+_WIDE_ROOMS = 12.0, 36.0
 #: One token that is chosen otherwise changes a whole answer. So those get this many dB more, as far
 #: as it costs no more than this.
-_ANSWER_ROOM, _DEAR_ANSWER = 16.0, (1.3, "cost over a quarter of the speed")
+_ANSWER_ROOM, _DEAR_ANSWER = 16.0, (1.3, "a quarter")
 #: A language model in `w8` is rounded adaptively unless it has this many dB more than the aim.
 _W8_ROOM = 6.0
 #: The dB of room for probabilities, and what it may cost. Integers gain little up to the last.
@@ -61,13 +63,13 @@ class Protector:
             return Advice("the model came with quantizers of its own, which are pinned")
         statistics = self.pipeline.statistics(plan.graph)
         check = Check(statistics, target, self.conditions)
-        plenty = self._narrow or writes_tokens(plan.graph)
+        plenty = self._narrow or writes_tokens(plan.graph) or plan.table.wide
         bare = Advice(
             feeds=check.many_feeds if plenty else check.other_feeds, statistics=statistics
         )
-        aim += _ANSWER_ROOM if self._answers and enough < aim else 0
-        if self.recipe["formats"].default == "w8":
-            aim += _W8_ROOM if enough < aim else 0
+        if enough < aim:
+            aim += _ANSWER_ROOM * self._answers + (_wide_room(check) if plan.table.wide else 0)
+            aim += _W8_ROOM * (self.recipe["formats"].default == "w8")
         advice = self._measured(check, bare, aim, enough)
         return advice._replace(feeds=bare.feeds, statistics=statistics)
 
@@ -118,8 +120,9 @@ class Protector:
         surveyed = self._surveys((), partial(self._survey, check, measured))
         plain = surveyed.modelled()
         start = Candidate(surveyed.formats, plain.noise(surveyed.formats), level(measured))
-        outputs = len(measured.by_output)
-        room = _room(plain, first_guess(start, aim, outputs), measured)
+        outputs, wide = len(measured.by_output), surveyed.plan.table.wide
+        allowed = first_guess(start, aim, outputs)
+        room = 0 if wide else _room(plain, allowed, measured)
         rounded = _worth_rounding(surveyed, plain, first_guess(start, aim + room, outputs))
         advice = partial(explained, surveyed, plain, rounded)
 
@@ -128,18 +131,23 @@ class Protector:
             return level(check.measure(self._advised(given)))
 
         market = surveyed.modelled(rounded) if rounded else plain
-        trifle = _TRIFLING_NS / surveyed.times.whole
-        if surveyed.plan.table.wide:
-            (dear, price), trifle = _DEAR_WIDE, 0
-        else:
-            dear, price = _DEAR_ANSWER if self._answers else _DEAR
-        most_cost = plain.cost(start.formats) * dear + trifle
-        best = Approach(market, start, outputs, measure).to(aim + room, enough + room, most_cost)
+        too_dear, price = self._limit(surveyed, market, plain.cost(start.formats))
+        approach = Approach(market, start, outputs, measure)
+        best = approach.to(aim + room, enough + room, too_dear, thrift=not wide)
         summary = f"and {_reached(best)} with these choices"
         if best.level < aim:
             unreachable = best.formats == market.exact
             summary += f"; {aim:g} dB " + ("is out of reach" if unreachable else f"would {price}")
         return advice(best.formats)._replace(summary=summary)
+
+    def _limit(self, surveyed: Survey, market: Market, usual: float) -> tuple[Limit, str]:
+        """Return what tells that an aim is too dear, and that in words."""
+        if surveyed.plan.table.wide:
+            words = "take 16 bits for over half of the activations"
+            return lambda formats: surveyed.widened(formats) > 1 / 2, words
+        dear, share = _DEAR_ANSWER if self._answers else _DEAR
+        most = usual * dear + _TRIFLING_NS / surveyed.times.whole
+        return lambda formats: market.cost(formats) > most, f"cost over {share} of the speed"
 
     @property
     def _answers(self) -> bool:
@@ -183,6 +191,10 @@ def _reached(best: Candidate) -> str:
     return f"at {best.level:.1f} dB" if math.isfinite(best.level) else "exact"
 
 
+def _wide_room(check: Check) -> float:
+    return _WIDE_ROOMS[any(each.probabilities for each in check.baseline.closeness.outputs)]
+
+
 def _room(market: Market, allowed: float, measured: Accuracy) -> float:
     """Return the dB to ask for beyond the aim.
 
@@ -192,7 +204,7 @@ def _room(market: Market, allowed: float, measured: Accuracy) -> float:
     if not any(each.output.probabilities for each in measured.by_output):
         return 0
     unpaired: Formats = {
-        node: "w8" if "w8" in market.offers[node] else name for node, name in market.exact.items()
+        node: "w8" if "w8" in own else "float" for node, own in market.offers.items()
     }
     cost = market.cost(market.within(allowed))
     if market.cost(unpaired) > _LITTLE_GAIN * cost:
@@ -202,9 +214,10 @@ def _room(market: Market, allowed: float, measured: Accuracy) -> float:
 
 
 def _worth_rounding(surveyed: Survey, plain: Market, allowed: float) -> list[str]:
-    if surveyed.weights_share < _LEAST_WEIGHTS:
-        return []
+    """With `wide` kernels, no format takes a weight's noise away, so nothing else can."""
     plan = surveyed.plan
+    if surveyed.weights_share < _LEAST_WEIGHTS and not plan.table.wide:
+        return []
     names = [
         name
         for name, noise in surveyed.weights.items()
@@ -212,6 +225,8 @@ def _worth_rounding(surveyed: Survey, plain: Market, allowed: float) -> list[str
         and (layer := Layer.of(plan.graph, plan.graph.by_name[name]))
         and not (unmeasurable(layer) or unsuited(plan, layer))
     ]
+    if plan.table.wide:
+        return names
     markets = plain, surveyed.modelled(names)
     without, with_it = (market.cost(market.within(allowed)) for market in markets)
     return names if with_it < (1 - _LEAST_SAVING) * without else []

@@ -9,13 +9,13 @@ from workbench.allocation.market import STATIC, WIDE, Formats, Link, Market, Off
 from workbench.formats.names import FormatName
 from workbench.graph.graph import Edge, Graph, Node
 from workbench.graph.layer import Layer
+from workbench.graph.operators import GATED
 from workbench.graph.patterns import source as maker_of
 from workbench.measure.accuracy import Accuracy
 from workbench.measure.budget.pricing import PASSES, price
 from workbench.measure.budget.sources import Source, sources_of
 from workbench.measure.evaluator import Evaluator
 from workbench.memo import cached_property
-from workbench.plan.form import FOLDED
 from workbench.plan.numbers import Numbers
 from workbench.plan.plan import Plan
 from workbench.runtime.decoder import scopes_for_each_token
@@ -79,6 +79,19 @@ class Survey:
         chosen = {node: formats[self.leaders.get(node, node)] for node in formats}
         return {node: name for node, name in chosen.items() if name != self.formats[node]}
 
+    def widened(self, formats: Formats) -> float:
+        """Return the share of the activations that have a 16-bit pair with these formats."""
+        plan, wide = self.plan, {node for node, name in formats.items() if name == WIDE}
+        pairs = {edge: plan.quantizers[edge] for edge in self.pairs}
+        found = {
+            edge.tensor
+            for edge, chain in pairs.items()
+            if any(pair.format == plan.table.wide for pair in chain)
+            or wide & (chain[-1].serves - {edge.reader if _keeps_8_bits(plan, edge) else ""})
+        }
+        gates = sum(plan.graph.by_name[node].op in GATED for node in wide)  # each may add a pair
+        return (len(found) + gates) / (len({edge.tensor for edge in pairs}) + gates or 1)
+
     def modelled(self, rounded: Collection[str] = ()) -> Market:
         """Return the market at costs that no clock decides."""
         times, graph = self.times, self.plan.graph
@@ -117,7 +130,7 @@ class Survey:
         static = {node for node, own in self.weights.items() if STATIC in own}
         for edge, noise in self.pairs.items():
             serves = static.intersection(plan.quantizers[edge][-1].serves)
-            maker = maker_of(graph, edge.tensor)
+            maker = plan.giver(edge.tensor) if plan.table.wide else maker_of(graph, edge.tensor)
             kernel = plan.kernel(maker) if maker and maker.name in static else None
             giver = maker.name if maker and kernel and not kernel.float_result else ""
             ends = giver, edge.reader if edge.reader in static else ""
@@ -145,7 +158,7 @@ def survey(
 ) -> Survey:
     """Price a plan, and the formats without pairs that its layers have in other plans."""
     plan = numbers.plan
-    nodes = [n for n in graph.nodes if plan.is_quantized(n) and plan.forms[n.name] is not FOLDED]
+    nodes = [n for n in graph.nodes if plan.is_quantized(n) and not plan.is_absorbed(n)]
     known = {(node.name, _format(plan, node)): numbers for node in nodes}
     for other in others:
         for node in filter(other.plan.is_unpaired, nodes):

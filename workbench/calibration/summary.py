@@ -22,6 +22,11 @@ _CLUSTER = 3
 _HEAVIER = 1.25
 #: The tail is not trusted to predict a peak that comes in fewer than one of this many feeds.
 _RAREST = 10_000
+#: A tensor is sparse if this share of its channels seldom fire.
+_SPARSE = 0.125
+#: With this many bits, up to one is spent on peaks that no tail predicts, while the range stays
+#: within this many times the RMS. An NPU's layers may keep only 12 of those bits.
+_PLENTY, _CREST = 16, 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +76,16 @@ class Summary:
         low, high = self.extremes
         return max(high, 0) - min(low, 0)
 
+    @property
+    def sparse(self) -> bool:
+        """Whether many of its channels are zero in most feeds, as a network's last features are.
+
+        The few peaks of such a channel say little of its next one.
+        """
+        fired = np.count_nonzero(np.maximum(self.highs, -self.lows) > 0, axis=0)
+        rare = fired[fired > 0] < min(PEAKS, self.feeds / 2)
+        return bool(rare.size and rare.mean() > _SPARSE)
+
     def likely_extremes(self, format: Format) -> tuple[Array, Array]:
         """Return bounds for each channel, with zero between them, that allow for unseen data."""
         low, high = -self._with_room(-self.lows, format), self._with_room(self.highs, format)
@@ -84,13 +99,18 @@ class Summary:
         """
         lows, highs = self.likely_extremes(format)
         low, high = float(lows.min()), float(highs.max())
-        if self.rescaled:
+        if not self.rescaled:
+            below, above = (
+                self._with_room(peaks.reshape(-1, 1), format).item()
+                for peaks in (-self.lows, self.highs)
+            )
+            low, high = max(low, -below), min(high, above)
+        if format.bits < _PLENTY or low == high:
             return low, high
-        below, above = (
-            self._with_room(peaks.reshape(-1, 1), format).item()
-            for peaks in (-self.lows, self.highs)
-        )
-        return max(low, -below), min(high, above)
+        usual = math.sqrt(np.square(self.sample, dtype=np.float64).mean())
+        spare = min(max(_CREST * usual / max(-low, high), 1), 2)
+        least, most = float(np.min(self.bounds[0])), float(np.max(self.bounds[1]))
+        return max(spare * low, min(least, low)), min(spare * high, max(most, high))
 
     def _with_room(self, peaks: Array, format: Format) -> Array:
         """Return each column's highest peak, plus the room that is worth its rounding error.

@@ -13,7 +13,7 @@ from workbench.graph.operators import MOVES
 from workbench.graph.patterns import following_clamp, results, source
 from workbench.memo import cached_property
 from workbench.plan.adjustment import Adjustment
-from workbench.plan.form import FOLDED, ROUNDED, Form
+from workbench.plan.form import BIAS, FOLDED, ROUNDED, Form
 from workbench.plan.kernels import Kernel
 from workbench.plan.numbers import Numbers, Ranges
 from workbench.plan.plan import Change, Plan, PlanView
@@ -97,18 +97,24 @@ class Draft(PlanView):
         """Record that the pass looked at a node, or one of its tensors, and chose to leave it."""
         self.note(node, "declined", reason, tensor)
 
-    def quantize(self, node: Node, reason: str) -> None:
-        """Give a node the pairs that its integer kernel needs or, with none, round its inputs."""
-        kernel = self.kernel(node)
+    def quantize(self, node: Node, reason: str, *, bias: Node | None = None) -> None:
+        """Give a node the pairs that its integer kernel needs or, with none, round its inputs.
+
+        `bias` is an Add after it, which that kernel is to take in.
+        """
+        kernel, last = self.kernel(node), bias or node
         if kernel is None or kernel.refusal(self.graph, node):
             kernel = _NO_KERNEL
         for index in kernel.inputs(self.graph, node):
             self.add_pair(node.edge(index), node)
+        if bias:
+            self.forms[bias.name] = BIAS
+            reason += f"; {bias.name} is its bias"
         if kernel.output_pair:
-            for tensor in results(self.graph, node):
+            for tensor in results(self.graph, last):
                 for edge in self.value_edges(tensor):
                     self.add_pair(edge, node)
-            if clamp := following_clamp(self.graph, node):
+            if clamp := following_clamp(self.graph, last):
                 self.forms[clamp.name] = FOLDED
                 reason += f"; the range of its output stands for the {clamp.op}"
         self.forms[node.name] = kernel.form
@@ -154,13 +160,12 @@ class Draft(PlanView):
 
     def clear(self, node: Node) -> None:
         """Undo `quantize`."""
-        edges = [node.edge(index) for index in range(len(node.inputs))]
-        edges += [edge for t in results(self.graph, node) for edge in self.graph.edges(t)]
+        edges, last = [node.edge(index) for index in range(len(node.inputs))], self.last_of(node)
+        edges += [edge for t in results(self.graph, last) for edge in self.graph.edges(t)]
         for edge in edges:
             self.remove_pair(edge, node)
-        self.forms.pop(node.name, None)
-        if clamp := following_clamp(self.graph, node):
-            self.forms.pop(clamp.name, None)
+        for each in filter(None, (node, last, following_clamp(self.graph, last))):
+            self.forms.pop(each.name, None)
         if node.op in MOVES:
             for tensor in results(self.graph, node):
                 self._regroup(tensor)

@@ -23,6 +23,8 @@ class Form:
     why_float: str = ""
     #: Whether the node has pairs of its own. If not, it takes and gives floats.
     static: bool = True
+    #: Whether the kernel before it does its work, so that no pair parts the two.
+    absorbed: bool = False
 
     def refusal(self, node: Node) -> str | None:
         """Return why a node cannot take this form, if it cannot."""
@@ -45,6 +47,8 @@ INTEGER = Form("integer")
 #: Its inputs have pairs, but the target has no integer kernel for it.
 ROUNDED = Form("float, on rounded inputs", integer=False)
 #: A Relu or Clip that the range of the pair after it replaces.
-FOLDED = Form("folded into a range")
+FOLDED = Form("folded into a range", absorbed=True)
+#: The Add of a constant, which the kernel of the MatMul before it takes for its bias.
+BIAS = Form("the bias of its layer", absorbed=True)
 #: A matrix product behind the DQ of its blocks, for which a runtime has a kernel that reads codes.
 BLOCKS = Form("block kernel", integer=False, why_float="only its weight is quantized", static=False)

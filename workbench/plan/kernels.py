@@ -33,6 +33,8 @@ class Kernel:
     float_result: bool = False
     form: Form = INTEGER
     limits: tuple[Limit, ...] = ()
+    #: Whether it takes in the Add of a bias that follows it, so that the pair comes after that.
+    takes_bias: bool = False
     #: Where the table has `wide` activations: whether it takes those, on which inputs it does not,
     #: and the grid that its result then has, if it fixes one.
     widens: bool = True
@@ -94,6 +96,8 @@ class KernelTable:
     all_integer: bool = False
     #: The 16-bit activations that its kernels take too, each on all its sides or on none.
     wide: Format | None = None
+    #: By about how many of those codes a layer's result is off, if it has a step for each channel.
+    wide_error: float = 0.0
     #: The kernel that gathers from a constant table, if that is done in integers.
     lookup: Kernel | None = None
 

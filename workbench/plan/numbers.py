@@ -292,7 +292,8 @@ class Numbers:
         key = quantizer.group, quantizer.format
         if key not in self._group_grids:
             members = self._groups[quantizer.group]
-            lows, highs = zip(*map(self._ranges.range, members), strict=True)
+            alike = (each.updated(bits=quantizer.bits) for each in members)
+            lows, highs = zip(*map(self._ranges.range, alike), strict=True)
             same = (each for each in members if each.format == quantizer.format)
             required = next(filter(None, map(self.plan.required_grid, same)), None)
             grid = required or Grid.covering(quantizer.format, min(lows), max(highs))

@@ -13,7 +13,7 @@ from workbench.graph.operators import CLAMPS, MOVES, SHAPE_READERS
 from workbench.graph.patterns import operands, results
 from workbench.graph.weights import weights_of
 from workbench.plan.adjustment import Adjustment, PerChannel
-from workbench.plan.form import Form
+from workbench.plan.form import BIAS, Form
 from workbench.plan.kernels import Kernel, KernelTable
 from workbench.plan.quantizer import IMPORTER, Quantizer
 
@@ -72,6 +72,22 @@ class PlanView:
     def is_unpaired(self, node: Node | None) -> bool:
         """Tell whether a node is quantized without pairs on its activations."""
         return self.is_quantized(node) and not self.is_static(node)
+
+    def is_absorbed(self, node: Node | None) -> bool:
+        """Tell whether the kernel before a node does its work."""
+        return node is not None and node.name in self.forms and self.forms[node.name].absorbed
+
+    def giver(self, tensor: str) -> Node | None:
+        """Return the node whose kernel gives a tensor, looking through what that absorbs."""
+        node = self.graph.producer(tensor)
+        while node and self.is_absorbed(node):
+            node = self.graph.producer(next(t for t in node.inputs if t in self.graph.varying))
+        return node
+
+    def last_of(self, node: Node) -> Node:
+        """Return the bias that a node's kernel takes in, or else that node."""
+        reader = self.graph.sole_reader(node.output)
+        return reader if reader and self.forms.get(reader.name) is BIAS else node
 
     def is_imported(self, node: Node) -> bool:
         """Tell whether a node came with all the quantizers that its form has, and pinned."""
@@ -194,7 +210,7 @@ class PlanView:
                 else:
                     yield self.quantizer(edge)
 
-        pairs = [pair for tensor in results(self.graph, node) for pair in reached(tensor)]
+        pairs = [pair for t in results(self.graph, self.last_of(node)) for pair in reached(t)]
         return [pair for pair in pairs if pair] if all(pairs) else []
 
 

@@ -7,8 +7,6 @@ of the kernel that takes it. Where they differ, the edge has both, which a runti
 from collections.abc import Collection, Iterator
 
 from workbench.graph.graph import Edge, Node
-from workbench.graph.patterns import source
-from workbench.plan.form import FOLDED
 from workbench.plan.plan import PlanView
 from workbench.plan.quantizer import Quantizer
 
@@ -48,9 +46,7 @@ def with_widths(
 
 
 def _giver(plan: PlanView, edge: Edge) -> Node | None:
-    node = plan.graph.producer(edge.tensor)
-    if node and plan.forms.get(node.name) is FOLDED:
-        node = source(plan.graph, edge.tensor)
+    node = plan.giver(edge.tensor)
     return node if node and plan.is_integer(node) and plan.needs_output_pair(node) else None
 
 

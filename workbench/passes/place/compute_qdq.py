@@ -7,10 +7,11 @@ from onnx import TensorProto
 from workbench.algorithms.neighbours import obstacle
 from workbench.calibration.statistics import Statistics
 from workbench.errors import listed
+from workbench.formats.integer import INT32
 from workbench.graph.graph import Node
 from workbench.graph.layer import Layer
 from workbench.graph.operators import DYNAMICALLY_QUANTIZED, WEIGHTED, is_standard
-from workbench.graph.patterns import results
+from workbench.graph.patterns import results, split_constant
 from workbench.graph.weights import is_outer_product, weights_of
 from workbench.passes.base import Pass
 from workbench.passes.options import option
@@ -58,9 +59,25 @@ class ComputeQdq(Pass):
             elif plan.is_integer(node):
                 plan.quantize(node, "it came without the pair on its output that its kernel needs")
             else:
-                plan.quantize(node, f"a {node.op} is where the time and the weights are")
+                reason = f"a {node.op} is where the time and the weights are"
+                plan.quantize(node, reason, bias=_bias_to_take(plan, statistics, node))
         _share_with_untaken(plan)
         _report_unknown(plan)
+
+
+def _bias_to_take(plan: Draft, statistics: Statistics, node: Node) -> Node | None:
+    """Return the Add that a layer's kernel can take for a bias, whose codes fit at any width."""
+    graph, kernel, layer = plan.graph, plan.kernel(node), Layer.of(plan.graph, node)
+    add = graph.sole_reader(node.output)
+    if not (kernel and kernel.takes_bias and layer and layer.regular and add and add.op == "Add"):
+        return None
+    operand = None if plan.is_quantized(add) else split_constant(graph, add)
+    if not operand or operand[1].shape != (layer.outputs,) or obstacle(plan, statistics, add):
+        return None
+    data, weights = plan.table.wide or plan.table.activations, plan.table.weights
+    peaks = weights.along(layer.channel_axis).peaks(layer.weight)
+    steps = peaks / weights.largest * statistics[node.inputs[0]].span / data.steps
+    return add if np.all((np.abs(operand[1]) < steps * INT32.largest) | (peaks == 0)) else None
 
 
 def _lacks_output_pair(plan: Draft, node: Node) -> bool:

@@ -17,8 +17,8 @@ _NARROWEST = 8
 class EmbeddingQdq(Pass):
     """Store the tables that Gather reads in 8 bits, with a step for each row.
 
-    Only the gathered rows are dequantized: `Cast(Gather(codes)) × Gather(steps)`. On an NPU, that is
-    an integer Mul, and every table gets it.
+    Only the gathered rows are dequantized: `Cast(Gather(codes)) × Gather(steps)`.
+    On an NPU that Mul is an integer one, and a small table gets 16 bits where it would stay float.
     """
 
     stage = "place"
@@ -33,13 +33,14 @@ class EmbeddingQdq(Pass):
             table = plan.graph.constants.get(edge.tensor)
             if table is None or table.dtype != np.float32 or table.ndim < 2 or not table.size:
                 continue
+            small = table.size < self.min_size or table[0].size < _NARROWEST
             if plan.quantizer(edge):
                 plan.decline(gather, "its table is quantized already")
             elif plan.examined:
                 plan.decline(gather, "the model came quantized, and with no data it stays as it is")
             elif gather.attribute("axis", 0) % table.ndim:
                 plan.decline(gather, "it does not gather rows")
-            elif not lookup and (table.size < self.min_size or table[0].size < _NARROWEST):
+            elif small and not lookup:
                 plan.decline(
                     gather, f"its table of shape {list(table.shape)} is too small to matter"
                 )
@@ -50,7 +51,8 @@ class EmbeddingQdq(Pass):
                 plan.update(edge, kind="weight", format=plan.table.weights, axis=0)
                 reason = f"its {len(table):,} rows take a quarter of the space"
                 if lookup and statistics.get(gather.output):
-                    plan.quantize(gather, reason)
+                    plan.update(edge, bits=16 if small else 8)
+                    plan.quantize(gather, "a small table can spare 16 bits" if small else reason)
                 else:
                     plan.forms[gather.name] = ROWS
                     plan.note(gather, "quantized", reason)

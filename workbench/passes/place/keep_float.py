@@ -5,11 +5,10 @@ from workbench.algorithms.naming import matching, named
 from workbench.algorithms.neighbours import releasing_followers
 from workbench.calibration.statistics import Statistics
 from workbench.graph.graph import Graph, Node
-from workbench.graph.patterns import following_clamp, source
+from workbench.graph.patterns import following_clamp
 from workbench.passes.base import Pass
 from workbench.passes.options import option
 from workbench.plan.draft import Draft
-from workbench.plan.form import FOLDED
 
 
 @dataclass(frozen=True)
@@ -33,8 +32,8 @@ class KeepFloat(Pass):
             return
         with releasing_followers(plan):
             for node, reason in chosen.items():
-                if plan.forms.get(node.name) is FOLDED:
-                    node = source(plan.graph, node.output) or node
+                if plan.is_absorbed(node):
+                    node = plan.giver(node.output) or node
                 if plan.is_quantized(node) or plan.input_quantizers(node):
                     plan.release(node, reason)
                 else:

@@ -11,7 +11,7 @@ _OWNED_ELSEWHERE = WEIGHTED | POOLS | ELEMENTWISE | MOVES
 
 @dataclass(frozen=True)
 class RemainingQdq(Pass):
-    """Quantize every other operator that the target has a kernel for, such as Softmax and LayerNorm.
+    """Quantize all other operators that have integer kernels, such as Softmax and LayerNorm.
 
     A CPU runs these as quickly in float, and more exactly. On an NPU, each would leave the integer
     units, or the device.

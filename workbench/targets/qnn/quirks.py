@@ -1,9 +1,11 @@
 """Rewriting what QNN would compute in float, or wrongly."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from onnx import TensorProto
 
 from workbench.formats.grid import Grid
 from workbench.formats.integer import INT32
@@ -18,6 +20,7 @@ from workbench.targets.qnn.table import NORMS
 
 #: A Sum of one operand would go to the CPU.
 _fence = partial(fence_after, op="Max", operands=2)
+_MOST_GAINS = 256
 
 
 def legalized(lowered: Lowered, plan: Plan) -> Lowered:
@@ -27,6 +30,7 @@ def legalized(lowered: Lowered, plan: Plan) -> Lowered:
             edits[node.name] = _with_integer_bias
         elif node.op == "AveragePool" and (pads := _pads_for_ceiling(plan.graph, node)):
             edits[node.name] = partial(_with_pads, pads)
+    edits |= {node.name: _with_two_taps for node in _wide_gains(lowered.graph)}
     return lowered.edited(edits).edited(float_fences(plan, _fence))
 
 
@@ -42,6 +46,30 @@ def _with_integer_bias(build: Builder, norm: Node) -> None:
     stored = (build.constant(values, f"{norm.inputs[2]}/{part}") for part, values in parts.items())
     read = build.add("DequantizeLinear", *stored, name=f"{norm.inputs[2]}/DQ")
     return build.append(replace(norm, inputs=(*norm.inputs[:2], read)))
+
+
+def _wide_gains(graph: Graph) -> Iterator[Node]:
+    """Yield each depthwise 1×1 Conv in 16 bits whose many channels would crash the compiler."""
+    for conv in (node for node in graph.nodes if node.op == "Conv"):
+        data, weight = (made_by(graph, conv, index, "DequantizeLinear") for index in range(2))
+        codes = weight and graph.constants.get(weight.inputs[0])
+        wide = data and graph.dtype(data.input(2)) == TensorProto.UINT16
+        if wide and codes is not None and codes.size == conv.attribute("group", 1) > _MOST_GAINS:
+            yield conv
+
+
+def _with_two_taps(build: Builder, conv: Node) -> None:
+    """The second tap is zero, and reaches into one more place of padding."""
+    weight = made_by(build.graph, conv, 1, "DequantizeLinear")
+    assert weight is not None
+    codes = build.graph.constants[weight.inputs[0]]
+    longer = build.constant(np.concatenate([codes, 0 * codes], -1), weight.inputs[0])
+    read = build.add(weight.op, longer, *weight.inputs[1:], name=weight.name, axis=0)
+    *pads, last = conv.attribute("pads", [0, 0] * (codes.ndim - 2))
+    conv = conv.with_attributes(
+        pads=[*pads, last + 1], auto_pad=None, dilations=None, kernel_shape=None
+    )
+    build.append(replace(conv, inputs=(conv.inputs[0], read, *conv.inputs[2:])))
 
 
 def _pads_for_ceiling(graph: Graph, pool: Node) -> list[int] | None:

@@ -46,6 +46,7 @@ TABLE = KernelTable(
         **dict.fromkeys(_DECISIONS, Kernel(output_pair=False)),
         **dict.fromkeys(("Log", "PRelu"), Kernel(widens=False)),
         "AveragePool": Kernel(limits=(limits.unusual_window,)),
+        "MatMul": Kernel(narrow=(1,), takes_bias=True),
         "MaxPool": Kernel(limits=(limits.gives_indices,)),
         "Pow": Kernel(_first_two, limits=(_computed_parameters,)),
         "Sigmoid": Kernel(wide_result=WIDE_UNIT),
@@ -57,5 +58,6 @@ TABLE = KernelTable(
     fixed_shapes=True,
     all_integer=True,
     wide=UINT16,
+    wide_error=6.0,  # on HTP v68, which keeps some 11 bits of each channel's offset
     lookup=Kernel(inputs=lambda graph, gather: [], form=LOOKUP),
 )
