@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,8 +17,10 @@ from workbench.diagnose import TIME_LIMIT, as_imported
 from workbench.errors import WorkbenchError, listed
 from workbench.files import StrPath, located
 from workbench.graph.graph import Graph
+from workbench.importing.ends import end_grids, with_float_ends
 from workbench.io.load import Libraries, Model, ModelFile, load
 from workbench.io.shapes import Shapes
+from workbench.io.write import to_proto
 from workbench.measure.baseline import Baseline, Conditions, Metric
 from workbench.measure.gates import Gates
 from workbench.measure.original import Checkpoint, Original
@@ -96,6 +99,9 @@ class Workbench:
         providers = check_providers(providers)
         file = load(model, custom_ops).with_shapes(shapes)
         twin = None if reference is None else load(reference, custom_ops)
+        coded = list(end_grids(file.graph, twin.graph)) if twin else []
+        if twin and coded:
+            file = model = _with_float_ends(file, twin)
         graph = file.normalized
         rollout = Rollout.of(file, state or {}, providers)
         conditions = Conditions(metric, higher_is_better, outputs or {}, rollout, threads)
@@ -145,6 +151,11 @@ class Workbench:
         )
         self.path, self.name = file.path, file.name
         warnings = self._warnings(graph.quantized, lacks_reference)
+        if coded:
+            warnings.append(
+                f"The model has codes for {listed(map(repr, coded))}, where its reference has "
+                "floats. So has a result, if integer_io is on."
+            )
         self.project = Project(file, twin, pipeline, baseline, warnings)
 
     def _warnings(self, quantized: bool, lacks_reference: bool) -> list[str]:
@@ -254,6 +265,12 @@ def _check_passes(original: Original, records: Sequence[PassRecord]) -> None:
             for record in records
         ]
     )
+
+
+def _with_float_ends(file: ModelFile, original: ModelFile) -> ModelFile:
+    graph = with_float_ends(file.graph, original.graph)
+    floats = load(to_proto(graph), graph.libraries)
+    return replace(floats, path=file.path, files=file.files, shapes=file.shapes)
 
 
 def _without_pairs(pipeline: Pipeline) -> Graph:

@@ -7,18 +7,17 @@ import pandas as pd
 
 from workbench import targets
 from workbench.bench import Workbench, check_interface, files_of
-from workbench.diagnose import as_imported, diagnose_pairs, diagnose_parting
+from workbench.diagnose import as_imported, diagnose_device, diagnose_pairs, diagnose_parting
 from workbench.errors import WorkbenchError
 from workbench.files import StrPath
-from workbench.graph.graph import Graph
 from workbench.io.load import Libraries, Model, ModelFile, load
-from workbench.io.shapes import Shapes
+from workbench.io.shapes import Shapes, free_inputs, in_words
 from workbench.measure.baseline import Baseline, Conditions, Metric
-from workbench.measure.kernels import file_kernel_table
-from workbench.measure.measurement import Measurement
 from workbench.measure.original import Original
-from workbench.measure.parting import Parting
+from workbench.measure.stored import Stored
 from workbench.memo import cached_property
+from workbench.plan.inputs import Inputs, in_equal_batches
+from workbench.project import made_for_another
 from workbench.recipe import Recipe
 from workbench.result import Result
 from workbench.runtime.rollout import Rollout
@@ -26,39 +25,21 @@ from workbench.runtime.session import Provider, check_providers
 from workbench.targets.base import Target
 
 
-class Compared(Measurement):
+class Compared(Stored):
     """A model against its original. As the value of a notebook cell, it is a live view."""
 
     def __init__(
-        self, original: Original, other: Original, baseline: Baseline, target: Target
+        self,
+        original: Original,
+        other: Original,
+        baseline: Baseline,
+        target: Target,
+        notes: list[str],
     ) -> None:
-        super().__init__(baseline, target, baseline.samples.warnings)
+        super().__init__(other.graph, baseline, target, notes)
         self.original: ModelFile = original.file
         self.other: ModelFile = other.file
         self.name = f"{self.other.name} against {self.original.name}"
-        self._graph = other.graph
-
-    @property
-    def graph(self) -> Graph:
-        return self._graph
-
-    @cached_property
-    def kernels(self) -> pd.DataFrame:
-        """What the runtime really ran of the other file: `node`, `kernel`, `integer`, `ms`."""
-        return file_kernel_table(self._profile(), self.graph)
-
-    @property
-    def layers(self) -> pd.DataFrame:
-        """The original's tensors that the other file has too, with their errors there."""
-        return self._parting.table
-
-    def sample_layers(self, sample: int) -> pd.DataFrame:
-        """Return `layers` for one sample, by its number among all of them."""
-        return self._parting.on(self.baseline.samples.only(sample)).table
-
-    @cached_property
-    def _parting(self) -> Parting:
-        return Parting(self.baseline.graph, self.graph, self.baseline.samples)
 
     def parting_layers(self) -> pd.DataFrame:
         """Return the first of the findings alone, which is quicker: where the two part."""
@@ -66,15 +47,23 @@ class Compared(Measurement):
 
     @cached_property
     def _parting_layers(self) -> pd.DataFrame:
-        return diagnose_parting(self._parting, self)
+        return diagnose_parting(self.parting, self)
 
     def diagnose(self) -> pd.DataFrame:
-        """Return findings: the layers where the two part and, for a file with pairs, the causes."""
-        found = self.parting_layers()
-        if not any(node.op.rpartition("::")[2] == "QuantizeLinear" for node in self.graph.nodes):
-            return found
-        rows = [*found.to_numpy(), *diagnose_pairs(self._imported).to_numpy()]
-        return pd.DataFrame(rows, columns=found.columns).astype({"gain": float})
+        """Return findings: what the target alone does, where the two part, and what ails pairs."""
+        tables = [self.device_findings(), self.parting_layers()]
+        if any(node.op.rpartition("::")[2] == "QuantizeLinear" for node in self.graph.nodes):
+            tables.append(diagnose_pairs(self._imported))
+        rows = [row for table in tables for row in table.to_numpy()]
+        return pd.DataFrame(rows, columns=tables[0].columns).astype({"gain": float})
+
+    def device_findings(self) -> pd.DataFrame:
+        """Return those that tell why the file is right on a laptop, and wrong on the target."""
+        return self._device_findings.copy()
+
+    @cached_property
+    def _device_findings(self) -> pd.DataFrame:
+        return diagnose_device(self)
 
     @cached_property
     def _imported(self) -> Result:
@@ -140,10 +129,19 @@ def compare(
     if data is None:
         raise WorkbenchError("Comparing two models needs data to run them on.")
     samples = rollout.load(data, files[0].graph, "evaluation", labels)
+    notes = [*samples.warnings, *made_for_another(files[1], runtime)]
+    if runtime.table.fixed_shapes and (free := free_inputs(files[1].graph)):
+        samples = in_equal_batches(samples)[0] or samples
+        fixed = Inputs(data=(samples,)).of_data(free, runtime.title)
+        files = [file.with_shapes(fixed) for file in files]
+        notes.append(
+            f"{runtime.title} takes no free size, so it would leave all of the file to the CPU. "
+            f"It is measured with {in_words(fixed)}, as the data has it."
+        )
     conditions = conditions.timed_on(latency_feed, files[0].graph)
     first, second = (
         Original(file, given, samples, providers)
         for file, given in zip(files, (original, other), strict=True)
     )
     baseline = Baseline(lambda: first.graph, samples, conditions, files_of(*files, samples))
-    return Compared(first, second, baseline, runtime)
+    return Compared(first, second, baseline, runtime, notes)

@@ -10,6 +10,7 @@ from workbench.allocation.protector import Protector
 from workbench.files import StrPath
 from workbench.graph.graph import Graph
 from workbench.io.load import ModelFile
+from workbench.io.metadata import TARGET, entries_of
 from workbench.measure.accuracy import Accuracy
 from workbench.measure.baseline import Baseline
 from workbench.measure.gates import Gates
@@ -102,3 +103,10 @@ class Project:
     def calibrated_on(self, samples: Samples) -> "Project":
         """Return a project that is like this one but for its calibration data."""
         return replace(self, pipeline=self.pipeline.calibrated_on(samples))
+
+
+def made_for_another(file: ModelFile, target: Target) -> list[str]:
+    """Return a warning if a file says that it was quantized for another target."""
+    if (own := entries_of(file.graph.header).get(TARGET, target.name)) == target.name:
+        return []
+    return [f"{file.name} was made for the target {own}, and is measured on {target.name}."]

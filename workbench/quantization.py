@@ -19,7 +19,7 @@ from workbench.memo import cached_property
 from workbench.passes.prepare.import_qdq import foldings
 from workbench.plan.plan import Plan
 from workbench.plan.rewrite import Rewrite
-from workbench.project import Project
+from workbench.project import Project, made_for_another
 from workbench.recipe import Recipe
 
 
@@ -35,6 +35,8 @@ class Quantization(Measurement):
         self.snapshot = project.snapshot(self.plan, target)
         raised = (warning for record in self.records for warning in record.warnings)
         notes = list(dict.fromkeys([*project.warnings, *raised]))
+        if any(pair.pinned for *_, pair in self.plan.quantizers.values()):
+            notes += made_for_another(project.model, target)
         if not self.plan.quantizers and not self.plan.graph.quantized:
             notes.append("Nothing is quantized. Each step's changes say what it declined.")
         super().__init__(project.baseline, target, notes)
@@ -51,6 +53,10 @@ class Quantization(Measurement):
     @property
     def graph(self) -> Graph:
         return self.snapshot.lowered.graph
+
+    @property
+    def file(self) -> Graph:
+        return self.snapshot.file
 
     @property
     def prepared(self) -> Graph | None:
@@ -121,10 +127,10 @@ class Quantization(Measurement):
         accuracies, baseline = (earlier.accuracy, self.accuracy), self.baseline
         if self.target.simulated or earlier.target.simulated:
             return Comparison(*accuracies)
-        runners = [baseline.runner(each.target, each.graph, timed=True) for each in (earlier, self)]
+        runners = [baseline.runner(each.target, each.file, timed=True) for each in (earlier, self)]
         return Comparison(*accuracies, *race(runners, baseline.timed_feeds, 0.6).speedup())
 
     @cached_property
     def fingerprint(self) -> str:
-        """A hash of the model, which is equal for recipes that give the same file."""
-        return write.fingerprint(self.graph)
+        """A hash of the model, which is equal for recipes that give the same nodes and weights."""
+        return write.fingerprint(self.file)

@@ -11,7 +11,9 @@ import pandas as pd
 
 from workbench.diagnose import TIME_LIMIT, diagnose_stages
 from workbench.files import StrPath
-from workbench.io import write
+from workbench.graph.graph import Graph
+from workbench.importing.ends import end_grids
+from workbench.io import metadata, write
 from workbench.memo import cached_property
 from workbench.pipeline import PassRecord
 from workbench.project import Search
@@ -89,7 +91,12 @@ class Result(Quantization):
     @property
     def model(self) -> onnx.ModelProto:
         """The model, with standard operators and the original's inputs and outputs."""
-        return self.snapshot.model
+        return self.snapshot.recent((self.plan, self.recipe), lambda: write.to_proto(self._stamped))
+
+    @property
+    def _stamped(self) -> Graph:
+        grids = end_grids(self.file, self.plan.graph)
+        return metadata.stamped(self.file, self.target.name, self.recipe.to_toml(), grids)
 
     def save(self, path: StrPath) -> None:
         """Write the model. Past 2 GB, its weights go in a second file beside it.
@@ -97,7 +104,7 @@ class Result(Quantization):
         For an encoder with its decoder, `path` is a folder.
         """
         pair = self.project.model.pair
-        (pair.save if pair else write.save)(self.graph, self.project.writable(path))
+        (pair.save if pair else write.save)(self._stamped, self.project.writable(path))
 
     def save_calibration_cache(self, cache_path: StrPath, model_path: StrPath) -> None:
         """Write a TensorRT calibration cache, and the float model whose tensors it fits."""

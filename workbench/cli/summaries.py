@@ -12,6 +12,7 @@ import pandas as pd
 from workbench.compared import Compared
 from workbench.errors import listed
 from workbench.graph.operators import WEIGHTED
+from workbench.measure.confirmation import Confirmation
 from workbench.measure.verdict import Verdict
 from workbench.recipe import Recipe
 from workbench.result import Result
@@ -52,6 +53,8 @@ def summary(
         "latency": latency
         and {name: getattr(latency, name) for name in _LATENCY}
         | {"phases": latency.phases.to_dict("records")},
+        "confirmation": _confirmation_data(result.confirmation) if measure else None,
+        "pieces": result.pieces if measure else None,
         "kernels": result.kernels.to_dict("records") if measure else None,
     }
     rows = [("verdict", verdict.headline)]
@@ -66,9 +69,10 @@ def summary(
     rows += _measurements(result) if measure else []
     notes = [*result.notes, *(accuracy.notes if accuracy else ())]
     if isinstance(result, Compared):
-        findings = result.parting_layers()
+        findings = pd.concat([result.device_findings(), result.parting_layers()])
         data |= {"findings": _findings_data(findings), "layers": result.layers.to_dict("records")}
-        rows += [("layers", evidence) for evidence in findings["evidence"]]
+        rows += [("target", evidence) for evidence in result.device_findings()["evidence"]]
+        rows += [("layers", evidence) for evidence in result.parting_layers()["evidence"]]
     else:
         data |= {"recipe": result.recipe.to_python(), "conclusion": result.conclusion}
         if result.conclusion and result.conclusion not in notes:
@@ -88,9 +92,24 @@ def _measurements(result: Result | Compared) -> Iterator[tuple[str, str]]:
         )
     if more := accuracy.by_output[_MOST_OUTPUTS:]:
         yield "", f"and {len(more)} more"
+    if result.confirmation:
+        yield "back end", str(result.confirmation)
     yield "latency", str(result.latency or "not measured, as this target is only simulated")
     if len(result.kernels):
         yield "kernels", _kernels_text(result.kernels)
+    if result.pieces is not None:
+        left = result.kernels.query("piece == 0")["serves"].unique()
+        yield (
+            "pieces",
+            f"{result.pieces} on the NPU" + f"; on the CPU: {listed(left, 3)}" * bool(len(left)),
+        )
+
+
+def _confirmation_data(found: Confirmation | None) -> dict[str, Any] | None:
+    if found is None or found.measured is None:
+        return {"failure": found.failure} if found else None
+    figures = {name: getattr(found.measured, name) for name in ("samples", "sqnr", "sqnr_interval")}
+    return figures | {"simulated_sqnr": found.simulated.sqnr}
 
 
 def _kernels_text(kernels: pd.DataFrame) -> str:

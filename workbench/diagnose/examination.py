@@ -8,6 +8,7 @@ from functools import partial
 
 import pandas as pd
 
+from workbench.diagnose import device
 from workbench.diagnose.causes import CAUSES_OF, DETECTORS, OF_PAIRS, Detector, budget
 from workbench.diagnose.experiment import Experiment
 from workbench.diagnose.findings import ranked_table
@@ -43,6 +44,9 @@ def diagnose_stages(
     steps: list[Detector] = [*detectors, partial(_unexplained, findings, detectors)]
     for done, detect in enumerate(steps):
         try:
+            if not done and detectors is DETECTORS:
+                with _until(deadline, done, len(steps)):
+                    findings += device.of_result(result)
             with _until(deadline, done, len(steps)):
                 suspects = list(detect(experiment))
             for suspect in suspects:
@@ -68,7 +72,8 @@ def diagnose_pairs(result: Quantization) -> pd.DataFrame:
 def as_imported(project: Project, recipe: Recipe) -> Recipe:
     """Return the recipe or, if that is the default, one that adds no pair to a file's own."""
     quantized = project.pipeline.graph.quantized
-    return prepared_only(recipe) if quantized and recipe == Recipe(recipe.target) else recipe
+    as_it_is = prepared_only(recipe).disable("bound_masks")
+    return as_it_is if quantized and recipe == Recipe(recipe.target) else recipe
 
 
 @contextmanager

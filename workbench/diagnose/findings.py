@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from workbench.diagnose.device import of_file
 from workbench.diagnose.parting import parting_layers
 from workbench.diagnose.suspect import HIGH, MEDIUM
 from workbench.diagnose.weighing import Finding
@@ -26,6 +27,11 @@ def diagnose_parting(parting: Parting, model: Measurement) -> pd.DataFrame:
     """Return where a model parts from its original, if it does."""
     suspects = parting_layers(parting, model, model.accuracy.worst_sqnr)
     return _table([Finding(each, each.least_weight, each.advice, verdict="") for each in suspects])
+
+
+def diagnose_device(model: Measurement) -> pd.DataFrame:
+    """Return what a file meets on its target, and not where it is computed as written."""
+    return _table(list(of_file(model)))
 
 
 def _table(findings: list[Finding]) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""Fixing the sizes that a model's inputs leave free."""
+"""What a model declares of its inputs and outputs: their shapes, and their types."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
@@ -7,7 +7,7 @@ from numbers import Integral
 
 import onnx
 
-from workbench.errors import WorkbenchError, unknown
+from workbench.errors import WorkbenchError, listed, unknown
 from workbench.graph.graph import Graph, Shape
 from workbench.io.inference import with_proven_shapes
 
@@ -21,6 +21,10 @@ def is_fixed(shape: Shape | None) -> bool:
 
 def free_inputs(graph: Graph) -> list[str]:
     return [name for name in graph.inputs if not is_fixed(graph.shape(name))]
+
+
+def in_words(shapes: Shapes) -> str:
+    return listed(f"{name!r} fixed to {tuple(shape)}" for name, shape in shapes.items())
 
 
 def checked_shapes(given: object, graph: Graph) -> dict[str, tuple[int, ...]]:
@@ -67,3 +71,12 @@ def with_shapes(graph: Graph, shapes: Shapes) -> Graph:
         if value.type.tensor_type.elem_type == fixed[value.name].tensor_type.elem_type:
             value.type.CopyFrom(fixed[value.name])
     return replace(graph, header=header, types=types | fixed)
+
+
+def with_end_types(graph: Graph, dtypes: Mapping[str, int]) -> Graph:
+    """Return a graph that declares other element types for some inputs and outputs."""
+    header, types = deepcopy(graph.header), dict(graph.types)
+    for value in (v for v in (*header.graph.input, *header.graph.output) if v.name in dtypes):
+        value.type.tensor_type.elem_type = dtypes[value.name]
+        types[value.name] = value.type
+    return replace(graph, header=header, types=types)

@@ -10,9 +10,10 @@ import numpy as np
 
 from workbench.errors import WorkbenchError, unknown
 from workbench.files import StrPath, writable
-from workbench.graph.graph import Array, Graph
+from workbench.graph.graph import Graph
 from workbench.graph.operators import CONTROL_FLOW, SELECTIONS
 from workbench.measure.accuracy import Accuracy
+from workbench.measure.ends import like
 from workbench.measure.evaluator import Evaluator
 from workbench.measure.latency import Phases, Timings, race
 from workbench.measure.outputs import figures
@@ -23,7 +24,7 @@ from workbench.measure.verdict import Flaw
 from workbench.memo import Memo, cached_property
 from workbench.runtime.decoder import Decoder
 from workbench.runtime.noise import has_noise, with_fixed_noise
-from workbench.runtime.rollout import Rollout, inputs_of
+from workbench.runtime.rollout import Rollout
 from workbench.runtime.session import CPU, Provider, Session
 from workbench.samples import Feed, Samples
 from workbench.targets.base import Feeds, Runner, Target
@@ -193,9 +194,9 @@ class Baseline:
         threads, fixed = (self.conditions.threads, False) if timed else (1, has_noise(graph))
 
         def opened() -> Runner:
-            run = target.open(with_fixed_noise(graph) if fixed else graph, threads)
-            same = all(graph.dtype(name) == self.graph.dtype(name) for name in graph.inputs)
-            return run if same else lambda feed: run(typed(feed, graph))
+            own = target.opens(graph) if graph is self.graph else graph
+            run = target.open(with_fixed_noise(own) if fixed else own, threads)
+            return like(self.graph, run, graph)
 
         runners = self._other_runners if graph.quantized else self._float_runners
         return runners((graph, target, threads, fixed), opened)
@@ -233,8 +234,3 @@ def reference(
 ) -> Runner:
     """Open a graph in ONNX Runtime, with the noise that all models get."""
     return Session(with_fixed_noise(graph), providers=providers, optimize=optimize, threads=threads)
-
-
-def typed(feed: Mapping[str, Array], graph: Graph) -> Feed:
-    """Return a feed in the types of a model's inputs, such as a float16 twin's."""
-    return {each.name: np.asarray(feed[each.name], each.dtype) for each in inputs_of(graph)}

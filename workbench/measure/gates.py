@@ -46,7 +46,13 @@ class Gates:
         verdict = model.judge(accuracy)
         if verdict.status == "unknown" and (self or accuracy.chance is not None):
             return [f"Nothing can be established. {verdict.reasons[0]}"]
-        return list(self.missed(accuracy, None if self.min_speedup is None else model.latency))
+        missed = list(self.missed(accuracy, None if self.min_speedup is None else model.latency))
+        if self and not missed and (confirmed := model.confirmation):
+            missed += [flaw.reason for flaw in confirmed.flaws()]
+            if confirmed.measured and not missed and self.min_sqnr is not None:
+                under = confirmed.measured.sqnr_interval[1] < self.min_sqnr
+                missed += [f"The back end gives {confirmed}, under {self.min_sqnr:g}."] * under
+        return missed
 
     def missed(self, accuracy: Accuracy, latency: Latency | None = None) -> Iterator[str]:
         """Say which gates are missed, or cannot be established."""

@@ -15,7 +15,7 @@ from workbench.plan.plan import Plan
 from workbench.targets.base import KernelRun
 
 _CONVERSIONS = QDQ | RESHAPES | {"Reorder", "ReorderInput", "ReorderOutput", "Transpose"}
-_COLUMNS = ["node", "kernel", "integer", "ms", "reason", "op", "serves"]
+_COLUMNS = ["node", "kernel", "integer", "ms", "reason", "op", "serves", "piece"]
 _ASSISTING = "it converts", "it changes", "it rescales", "it keeps its", "it finds or"
 _LAYER = re.compile("ConvTranspose|Conv(?!ert)|Gemm|MatMul")
 
@@ -55,7 +55,8 @@ def file_kernel_table(kernels: Iterable[KernelRun], graph: Graph) -> pd.DataFram
     for kernel in kernels:
         layer = _LAYER.search(kernel.kernel)
         op = layer[0] if layer else "MatMul" if kernel.kernel == "FullyConnected" else ""
-        op = op or (graph.by_name[kernel.node].op if kernel.node else "")
+        own = graph.by_name[kernel.node].op if kernel.node else ""
+        op = own if kernel.piece else op or own
         reason = kernel.reason
         if kernel.kernel in QDQ | {"DynamicQuantizeLinear"} or (
             kernel.kernel in _CONVERSIONS and kernel.kernel != op
@@ -63,6 +64,8 @@ def file_kernel_table(kernels: Iterable[KernelRun], graph: Graph) -> pd.DataFram
             kernel, reason = kernel._replace(integer=False), "it converts between types or layouts"
         elif kernel.kernel == "MatMulNBits" and not kernel.integer:
             reason = "only its weights are quantized"
+        elif kernel.piece and not kernel.integer:
+            reason = reason or "it lacks a pair, or its pairs differ in width"
         rows.append(_row(kernel._replace(reason=reason), op))
     return pd.DataFrame(rows, columns=_COLUMNS)
 
@@ -70,7 +73,16 @@ def file_kernel_table(kernels: Iterable[KernelRun], graph: Graph) -> pd.DataFram
 def _row(kernel: KernelRun, op: str) -> tuple[object, ...]:
     """A kernel that only serves a node is not that node's, so that a node's name finds its own."""
     node, op = ("", "") if kernel.reason.startswith(_ASSISTING) else (kernel.node, op)
-    return node, kernel.kernel, kernel.integer, kernel.ms, kernel.reason, op, kernel.node
+    return (
+        node,
+        kernel.kernel,
+        kernel.integer,
+        kernel.ms,
+        kernel.reason,
+        op,
+        kernel.node,
+        kernel.piece,
+    )
 
 
 def _fused_layer(plan: Plan, node: Node) -> Node:

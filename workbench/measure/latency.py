@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from workbench.graph.graph import Array
+from workbench.measure.ends import Converting
 from workbench.measure.intervals import Interval, interval, resamples
 from workbench.progress import report
 from workbench.targets.base import Feeds, Runner
@@ -165,6 +166,8 @@ def race(runners: Sequence[Runner], feeds: Feeds, seconds: float = 1.0) -> Timin
 
 def _rounds(runners: Sequence[Runner], feeds: Feeds, seconds: float) -> Iterator[Array]:
     def timed(run: Runner, feed: Mapping[str, Array]) -> float:
+        if isinstance(run, Converting):
+            feed, run = run.fed(feed), run.inner
         start = time.perf_counter()
         run(feed)
         return time.perf_counter() - start

@@ -10,8 +10,11 @@ import pandas as pd
 
 from workbench.errors import WorkbenchError
 from workbench.graph.graph import Graph
+from workbench.importing.ends import end_grids
 from workbench.measure.accuracy import Accuracy
-from workbench.measure.baseline import Baseline, typed
+from workbench.measure.baseline import Baseline
+from workbench.measure.confirmation import Confirmation, confirm
+from workbench.measure.ends import typed
 from workbench.measure.evaluator import Record
 from workbench.measure.language import Generation, Writing
 from workbench.measure.latency import ANSWER, Latency, Phases, latency_stages, speed_in_words
@@ -30,14 +33,19 @@ class Measurement(ABC):
     def __init__(self, baseline: Baseline, target: Target, notes: list[str]) -> None:
         self.baseline, self.target = baseline, target
         #: The warnings that are known without measuring.
-        self.notes = notes
+        self.notes = [*notes, *filter(None, [target.lack])]
         self._accuracy: Accuracy | None = None
         self._latency: Latency | None = None
 
     @property
     @abstractmethod
     def graph(self) -> Graph:
-        """The model that is measured."""
+        """The model with the float model's inputs and outputs, to look into."""
+
+    @property
+    @abstractmethod
+    def file(self) -> Graph:
+        """The model that is measured, whose inputs and outputs may be codes."""
 
     @property
     def prepared(self) -> Graph | None:
@@ -57,7 +65,7 @@ class Measurement(ABC):
     @cached_property
     def size(self) -> int:
         """The bytes that the model's constants take."""
-        return self.graph.nbytes
+        return self.file.nbytes
 
     @property
     def float_size(self) -> int:
@@ -77,11 +85,20 @@ class Measurement(ABC):
         """Whether the model can be used, why, and whether it is faster than float."""
         if not self.measurable:
             return Verdict("unknown", ["There is no data to measure on."])
-        return self.judge(self.accuracy, self.latency)
+        return self.judge(self.accuracy, self.latency, self.confirmation)
 
-    def judge(self, accuracy: Accuracy, latency: Latency | None = None) -> Verdict:
+    def judge(
+        self,
+        accuracy: Accuracy,
+        latency: Latency | None = None,
+        confirmation: Confirmation | None = None,
+    ) -> Verdict:
         """Return the verdict on an accuracy, or on an estimate of it."""
-        verdict = judge(accuracy, self.baseline.flaws(accuracy))
+        flaws = list(confirmation.flaws()) if confirmation else []
+        verdict = judge(accuracy, [*flaws, *self.baseline.flaws(accuracy)])
+        if confirmation and not flaws:
+            confirmed = f"In {confirmation.runtime}'s own back end: {confirmation}."
+            verdict = replace(verdict, reasons=[*verdict.reasons, confirmed])
         if latency is None:
             return verdict
         slow = [
@@ -100,8 +117,9 @@ class Measurement(ABC):
             accuracy = self.accuracy
         except WorkbenchError as error:
             return [*self.notes, f"The accuracy cannot be measured. {error}"]
-        verdict = self.judge(accuracy)
-        alarming = accuracy.chance is not None or any(harms(accuracy))
+        verdict = self.judge(accuracy, confirmation=(confirmed := self.confirmation))
+        flaws = [*harms(accuracy), *(confirmed.flaws() if confirmed else ())]
+        alarming = accuracy.chance is not None or bool(flaws)
         alarm = f"The result is {verdict.status}. {' '.join(verdict.reasons)}"
         return [*self.notes, *accuracy.notes, *[alarm] * alarming]
 
@@ -124,6 +142,28 @@ class Measurement(ABC):
                 self._accuracy = estimate
                 self._measured()
             yield estimate
+
+    @cached_property
+    def confirmation(self) -> Confirmation | None:
+        """For a target that is emulated, the accuracy in its own back end, on a few samples."""
+        return confirm(self.baseline, self.target, self.file) if self.target.emulated else None
+
+    def confirm(self, samples: int) -> Confirmation | None:
+        """Return such a confirmation on this many samples, however long that takes."""
+        if not isinstance(samples, int) or samples < 1:
+            raise WorkbenchError(f"Expected 1 or more samples, not {samples!r}.")
+        return confirm(self.baseline, self.target, self.file, samples)
+
+    @property
+    def pieces(self) -> int | None:
+        """How many graphs an NPU gets, with trips to the CPU between them. None for a CPU."""
+        return max(self.kernels["piece"], default=0) if self.target.emulated else None
+
+    @cached_property
+    def pieces_without_float(self) -> int | None:
+        """The same for an NPU that has no float arithmetic, as many small ones lack."""
+        kernels = self.target.kernels_without_float(self.file)
+        return max((each.piece for each in kernels), default=0) if self.target.emulated else None
 
     @property
     def worst_samples(self) -> pd.DataFrame:
@@ -152,7 +192,7 @@ class Measurement(ABC):
 
     def time(self, seconds: float = 1.0) -> Iterator[Latency]:
         """Time the model again."""
-        feeds, graphs = self.baseline.timed_feeds, (self.baseline.graph, self.prepared, self.graph)
+        feeds, graphs = self.baseline.timed_feeds, (self.baseline.graph, self.prepared, self.file)
         runners = [self.baseline.runner(self.target, each, timed=True) for each in graphs if each]
         return latency_stages(runners, feeds, seconds)
 
@@ -173,17 +213,18 @@ class Measurement(ABC):
         return Writing(self.baseline, self.runner(), Spelling.of(self.baseline, tokenizer))
 
     def runner(self) -> Runner:
-        return self.baseline.runner(self.target, self.graph)
+        return self.baseline.runner(self.target, self.file)
 
     @property
     def runtime_model(self) -> onnx.ModelProto | None:
         """The graph that the runtime really runs, if it gives that as ONNX."""
-        return self.target.runtime_model(self.graph)
+        return self.target.runtime_model(self.file)
 
     def _profile(self) -> list[KernelRun]:
-        graph, baseline = self.graph, self.baseline
+        graph, baseline = self.file, self.baseline
         timed = baseline.timed_feeds if self.measurable or baseline.conditions.latency_feed else []
-        feeds = [typed(feed, graph) for feed in timed[:_PROFILED_FEEDS]]
+        grids = end_grids(graph, baseline.graph)
+        feeds = [typed(feed, graph, grids) for feed in timed[:_PROFILED_FEEDS]]
         if not isinstance(timed, Phases):
             return self.target.kernels(graph, feeds, baseline.conditions.threads)
         prompt, token = (

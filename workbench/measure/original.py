@@ -21,7 +21,8 @@ from workbench.graph.operators import SELECTIONS
 from workbench.io import paddle
 from workbench.io.downgrade import downgrade
 from workbench.io.load import ModelFile
-from workbench.measure.baseline import reference, typed
+from workbench.measure.baseline import reference
+from workbench.measure.ends import typed
 from workbench.measure.intervals import decibels
 from workbench.measure.outputs.kinds import is_numeric
 from workbench.measure.outputs.masks import without_masks

@@ -13,11 +13,12 @@ from workbench.calibration.summary import Summary
 from workbench.errors import unknown
 from workbench.formats.grid import Grid
 from workbench.graph.arrays import abs_max
-from workbench.graph.graph import Array, Edge
+from workbench.graph.graph import Array, Edge, Graph
 from workbench.graph.layer import Layer
 from workbench.graph.patterns import relevant_bounds, source
 from workbench.graph.weights import weights_of
 from workbench.io.write import to_proto
+from workbench.lowering.ends import with_integer_ends
 from workbench.lowering.lowered import Lowered
 from workbench.measure.views import Activation, Constant, Tokens, View
 from workbench.memo import Memo, cached_property
@@ -86,6 +87,15 @@ class Snapshot:
         return self.recent((self.plan, "lowered"), lambda: self.target.lower(self.numbers))
 
     @property
+    def file(self) -> Graph:
+        """That graph with codes at the ends for which the plan has them."""
+        if not (coded := self.plan.coded):
+            return self.lowered.graph
+        return self.recent(
+            (self.plan, "file"), lambda: with_integer_ends(self.lowered.graph, coded)
+        )
+
+    @property
     def outline(self) -> Lowered:
         """The nodes of `lowered`, without the time to round its weights. It is not to be run."""
         numbers = Outline(self.plan, self.statistics)
@@ -93,7 +103,7 @@ class Snapshot:
 
     @property
     def model(self) -> onnx.ModelProto:
-        return self.recent((self.plan, "model"), lambda: to_proto(self.lowered.graph))
+        return self.recent((self.plan, "model"), lambda: to_proto(self.file))
 
     @property
     def scales(self) -> pd.DataFrame:

@@ -6,6 +6,7 @@ from workbench.passes.place.elementwise_qdq import ElementwiseQdq
 from workbench.passes.place.embedding_qdq import EmbeddingQdq
 from workbench.passes.place.every_op_qdq import EveryOpQdq
 from workbench.passes.place.formats import Formats
+from workbench.passes.place.integer_io import IntegerIo
 from workbench.passes.place.keep_float import KeepFloat
 from workbench.passes.place.pool_qdq import PoolQdq
 from workbench.passes.place.protect_outputs import ProtectOutputs
@@ -60,6 +61,7 @@ BUILT_IN: tuple[type[BasePass], ...] = (
     Formats,
     ProtectSensitive,
     KeepFloat,
+    IntegerIo,
     Equalize,
     Smooth,
     ActivationRanges,

@@ -129,10 +129,11 @@ class Draft(PlanView):
             Quantizer(tensor, "weight", self._owner, tensor, format, serves=serves),
         )
 
-    def add_pair(self, edge: Edge, serves: Node) -> None:
-        """Put a quantizer on an edge for a node's sake, unless one is there."""
+    def add_pair(self, edge: Edge, serves: Node | None) -> None:
+        """Put a quantizer on an edge, unless one is there: for a node's sake, or the model's."""
         *outer, pair = self.quantizers.get(edge) or (self._new_quantizer(edge),)
-        self.quantizers[edge] = (*outer, replace(pair, serves=pair.serves | {serves.name}))
+        name = serves.name if serves else ""
+        self.quantizers[edge] = (*outer, replace(pair, serves=pair.serves | {name}))
 
     def _new_quantizer(self, edge: Edge) -> Quantizer:
         tensor = edge.tensor

@@ -6,14 +6,15 @@ import copy
 import dataclasses
 import math
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from workbench import targets
 from workbench.errors import WorkbenchError, unknown
-from workbench.files import StrPath
+from workbench.files import StrPath, replacing
 from workbench.passes import BUILT_IN
 from workbench.passes.base import STAGES, BasePass, Pass
+from workbench.passes.options import Option
 from workbench.passes.place.protect_sensitive import Adviser, ProtectSensitive
 from workbench.recipe.file import PASSES_OF_THIS_VERSION, RecipeFile
 
@@ -94,15 +95,26 @@ class Recipe:
 
     def save(self, path: StrPath) -> None:
         """Write a TOML file that states every option, so that later defaults do not change it."""
+        with replacing(path) as draft:
+            draft.write_text(self._stored(lambda *_: True).text(), encoding="utf-8")
+
+    def to_toml(self) -> str:
+        """Return that text for a model's metadata: without your own passes' texts, such as paths."""
+        return self._stored(lambda each, o: type(each) in BUILT_IN or not _is_text(o)).text()
+
+    def _stored(self, keeps: Callable[[BasePass, Option], bool]) -> RecipeFile:
         passes = {
-            each.name: (each.name in self._enabled, {o.name: o.value for o in each.options()})
-            for each in self._passes
+            p.name: (p.name in self._enabled, {o.name: o.value for o in p.options() if keeps(p, o)})
+            for p in self._passes
         }
-        RecipeFile(self._target, passes).write(path)
+        return RecipeFile(self._target, passes)
 
     @staticmethod
     def load(path: StrPath, passes: Iterable[type[Pass]] = ()) -> Recipe:
-        """Read a recipe. It never imports code: give the classes of your own passes in `passes`."""
+        """Read a recipe: a TOML file, or that which an .onnx file was made with.
+
+        It never imports code: give the classes of your own passes in `passes`.
+        """
         own = list(passes)
         for kind in own:
             if not isinstance(kind, type) or not issubclass(kind, Pass):
@@ -152,6 +164,10 @@ class Recipe:
         from workbench.report import recipe_html
 
         return recipe_html(self)
+
+
+def _is_text(option: Option) -> bool:
+    return option.type in (list, dict) or (option.type is str and not option.choices)
 
 
 def _stated(given: BasePass) -> dict[str, Any]:

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 import tomli_w
 
 from workbench.errors import WorkbenchError, unknown
-from workbench.files import StrPath, replacing
+from workbench.files import StrPath
+from workbench.io.load import load
+from workbench.io.metadata import RECIPE, entries_of
 
 VERSION = 1
 
@@ -30,7 +32,7 @@ class RecipeFile(NamedTuple):
 
     @staticmethod
     def read(path: StrPath) -> "RecipeFile":
-        document = tomllib.loads(Path(path).expanduser().read_text(encoding="utf-8-sig"))
+        document = tomllib.loads(_text_of(Path(path).expanduser()))
         if (version := document.get("version")) != VERSION:
             if isinstance(version, int) and version > VERSION:
                 raise WorkbenchError(f"Its format has version {version}. Upgrade quant-workbench.")
@@ -47,8 +49,14 @@ class RecipeFile(NamedTuple):
             passes[name] = enabled, table
         return RecipeFile(document.get("target"), passes)
 
-    def write(self, path: StrPath) -> None:
+    def text(self) -> str:
         passes = {name: {"enabled": on} | options for name, (on, options) in self.passes.items()}
-        text = tomli_w.dumps({"version": VERSION, "target": self.target, "passes": passes})
-        with replacing(path) as draft:
-            draft.write_text(text, encoding="utf-8")
+        return tomli_w.dumps({"version": VERSION, "target": self.target, "passes": passes})
+
+
+def _text_of(path: Path) -> str:
+    if path.suffix.lower() != ".onnx":
+        return path.read_text(encoding="utf-8-sig")
+    if text := entries_of(load(path).graph.header).get(RECIPE):
+        return text
+    raise WorkbenchError("The model does not say how it was made.")

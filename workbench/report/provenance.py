@@ -15,7 +15,15 @@ from workbench.measure.measurement import Measurement
 from workbench.result import Result
 from workbench.samples import Samples
 
-_PACKAGES = "quant-workbench", "onnx", "onnxruntime", "onnxruntime-gpu", "openvino", "numpy"
+_PACKAGES = (
+    "quant-workbench",
+    "onnx",
+    "onnxruntime",
+    "onnxruntime-gpu",
+    "onnxruntime-qnn",
+    "openvino",
+    "numpy",
+)
 _INTEGER_EXTENSION = re.compile("avx2|vnni|amx_int8|asimddp|i8mm")
 
 

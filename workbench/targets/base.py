@@ -50,6 +50,8 @@ class Target(ABC):
     enabled: ClassVar[frozenset[str]] = frozenset()
     #: Whether another runtime stands in for it. Accuracy is then labelled so, and nothing is timed.
     simulated: ClassVar[bool] = False
+    #: What to try where it gives other results than a file states, if it has advice of its own.
+    advice: ClassVar[str] = ""
 
     @property
     def title(self) -> str:
@@ -73,6 +75,28 @@ class Target(ABC):
     @abstractmethod
     def kernels(self, graph: Graph, feeds: Feeds, threads: int) -> list[KernelRun]:
         """Run a model on any feeds, and return its kernels in order, with their mean times."""
+
+    def kernels_without_float(self, graph: Graph) -> list[KernelRun]:
+        """For an NPU, return the kernels on a chip that has no float arithmetic."""
+        return []
+
+    @property
+    def emulated(self) -> bool:
+        """Whether an NPU's compiler and emulator are here, to confirm what is simulated."""
+        return False
+
+    @property
+    def lack(self) -> str | None:
+        """What is missing here for the simulation to be confirmed, if something could be had."""
+        return None
+
+    def backend(self, graph: Graph) -> Runner | None:
+        """Open a model in the target's own back end, if that is here. It may be a slow emulator."""
+        return None if self.simulated else self.open(graph)
+
+    def opens(self, original: Graph) -> Graph:
+        """Return a user's float model with the least changes that let it be timed here."""
+        return original
 
     def simulate(self, graph: Graph) -> Runner:
         """Open a model to choose by, so that a file is the same without the runtime installed."""

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import onnx
 
@@ -42,23 +43,26 @@ def with_origins(graph: Graph, optimized: onnx.GraphProto) -> Iterator[tuple[onn
         yield node, origin
 
 
-def restore_names(graph: Graph, optimized: onnx.GraphProto) -> None:
-    """Put a graph's own names back in what a runtime made of it `numbered`."""
+def restored(graph: Graph, text: str) -> str:
+    """Put a graph's own names back in what a runtime says of it `numbered`."""
 
     def own(match: re.Match[str]) -> str:
         node = graph.nodes[int(match[1])]
         return node.outputs[int(match[2])] if match[2] else node.name
 
-    def restored(name: str) -> str:
-        return re.sub(r"@(\d+)@(\d*)", own, name)
+    return re.sub(r"@(\d+)@(\d*)", own, text)
 
+
+def restore_names(graph: Graph, optimized: onnx.GraphProto) -> None:
+    """Do so throughout the graph that a runtime made."""
+    own = partial(restored, graph)
     for value in (*optimized.input, *optimized.output, *optimized.value_info):
-        value.name = restored(value.name)
+        value.name = own(value.name)
     for constant in optimized.initializer:
-        constant.name = restored(constant.name)
+        constant.name = own(constant.name)
     for node in optimized.node:
-        node.name = restored(node.name)
-        node.input[:], node.output[:] = map(restored, node.input), map(restored, node.output)
+        node.name = own(node.name)
+        node.input[:], node.output[:] = map(own, node.input), map(own, node.output)
         for subgraph in _subgraphs(node):
             restore_names(graph, subgraph)
 

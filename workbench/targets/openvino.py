@@ -11,6 +11,7 @@ from typing import Any
 from workbench.errors import WorkbenchError
 from workbench.files import temporary_folder
 from workbench.formats.integer import UINT8
+from workbench.graph.builder import edited
 from workbench.graph.graph import Array, Graph
 from workbench.graph.operators import CLAMPS, GATED, MOVES, POOLS, WEIGHTED
 from workbench.io.write import write
@@ -23,7 +24,7 @@ from workbench.targets import limits
 from workbench.targets.base import Feeds, KernelRun, Runner, Target
 from workbench.targets.numbering import numbered
 from workbench.targets.openvino_kernels import kernel_runs, mean_times
-from workbench.targets.openvino_quirks import legalized
+from workbench.targets.openvino_quirks import legalized, scalar_conditions
 from workbench.targets.x86 import PAIR_SUMS
 
 _OTHER_POST_OPS = {"Gelu", "HardSigmoid", "LeakyRelu", "Mul", "PRelu", "Sigmoid", "Tanh"}
@@ -59,9 +60,17 @@ class OpenVino(Target):
         accumulator=PAIR_SUMS,
     )
     disabled = frozenset({"affine_conv", "subpixel_conv"})
+    advice = (
+        "On a CPU with bfloat16 or float16, OpenVINO computes the float parts in that. Set "
+        "INFERENCE_PRECISION_HINT to f32 in deployment or, if a node is at fault, keep it float."
+    )
 
     def legalize(self, lowered: Lowered, plan: Plan) -> Lowered:
         return legalized(lowered, plan)
+
+    def opens(self, original: Graph) -> Graph:
+        edits = scalar_conditions(original)
+        return edited(original, edits).finish() if edits else original
 
     def open(self, graph: Graph, threads: int = 1) -> Runner:
         return _Compiled(graph, threads)
@@ -83,11 +92,10 @@ class OpenVino(Target):
 
 
 class _Compiled:
-    """A graph compiled for one request at a time, in float32 wherever it is not quantized."""
+    """A graph compiled for one request at a time, in the precision that users get by default."""
 
     def __init__(self, graph: Graph, threads: int, profile: bool = False) -> None:
         settings = {
-            "INFERENCE_PRECISION_HINT": "f32",  # the default is bf16 or f16 on CPUs that have it
             "INFERENCE_NUM_THREADS": threads,
             "NUM_STREAMS": 1,
             "ENABLE_CPU_PINNING": False,

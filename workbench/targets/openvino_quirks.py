@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
 from onnx import TensorProto
 
 from workbench.graph.builder import Builder, Edit
@@ -23,7 +24,7 @@ _before_max = partial(fence_after, op="Max", operands=2, label="apart")
 
 
 def legalized(lowered: Lowered, plan: Plan) -> Lowered:
-    graph, edits = lowered.graph, dict[str, Edit]()
+    graph, edits = lowered.graph, scalar_conditions(lowered.graph)
     swishes = (node for node in graph.nodes if node.op == "HardSwish")
     edits |= {node.name: _with_clip for node in swishes if may_expand(plan.graph, node)}
     edits |= {node.name: _through_int32 for node in _casts_of_codes(graph)}
@@ -31,6 +32,18 @@ def legalized(lowered: Lowered, plan: Plan) -> Lowered:
     edits |= {node.name: _before_max for node in _rectifiers_of_negative_gains(graph)}
     lowered = lowered.edited(float_fences(plan)).edited(edits)
     return lowered.bypassed(dict(_repeated_pairs(lowered.graph, plan)))
+
+
+def scalar_conditions(graph: Graph) -> dict[str, Edit]:
+    """It refuses an If whose condition has several axes, though it holds one value."""
+    branches = (node for node in graph.nodes if node.op == "If")
+    return {n.name: _on_a_scalar for n in branches if graph.shape(n.inputs[0]) not in ((), (1,))}
+
+
+def _on_a_scalar(build: Builder, branch: Node) -> None:
+    shape = np.zeros(0, np.int64)
+    condition = build.add("Reshape", branch.inputs[0], shape, name=f"{branch.name}/condition")
+    build.append(replace(branch, inputs=(condition,)))
 
 
 def _links_of_chains(graph: Graph, plan: Plan) -> Iterator[Node]:

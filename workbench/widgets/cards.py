@@ -70,7 +70,7 @@ def generation_html(generation: Generation) -> str:
 def verdict_on(result: Measurement, accuracy: Callable[[Measurement], Accuracy]) -> Verdict:
     """Return the verdict, which is unknown if the result cannot be measured."""
     try:
-        return result.judge(accuracy(result), result.latency)
+        return result.judge(accuracy(result), result.latency, result.confirmation)
     except WorkbenchError as error:
         return Verdict("unknown", [str(error)])
 
@@ -79,9 +79,9 @@ def headlines(result: Measurement, accuracy: Callable[[Measurement], Accuracy]) 
     """Return the header's four figures. One that cannot be measured says why."""
     figures: dict[str, Callable[[], Headline]] = {
         "Accuracy": lambda: _counted(accuracy(result)),
-        "Latency": lambda: wording.latency_headline(result.latency),
+        "Latency": lambda: _speed_or_confirmation(result),
         "Size": lambda: wording.size_headline(result),
-        "Integer layers": lambda: wording.coverage_headline(result.kernels),
+        "Integer layers": lambda: wording.coverage_headline(result),
     }
     found = []
     for label, figure in figures.items():
@@ -94,6 +94,12 @@ def headlines(result: Measurement, accuracy: Callable[[Measurement], Accuracy]) 
 
 def data_url(svg: str) -> str:
     return f"data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}"
+
+
+def _speed_or_confirmation(result: Measurement) -> Headline:
+    if result.measurable and result.confirmation:
+        return wording.confirmation_headline(result.confirmation)
+    return wording.latency_headline(result.latency)
 
 
 def _counted(accuracy: Accuracy) -> Headline:

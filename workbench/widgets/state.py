@@ -24,7 +24,7 @@ _CONTROLS = {
 def state_of(controller: Controller) -> dict[str, Any]:
     stem = re.sub(r"[^\w.-]+", "_", controller.name)
     files = {"report": f"{stem}.report.html"} | controller.saved
-    state = {
+    state: dict[str, Any] = {
         "title": controller.name,
         "setting": controller.subject.number,
         "folder": str(Path.cwd()),
@@ -34,7 +34,8 @@ def state_of(controller: Controller) -> dict[str, Any]:
         files = {"model": model, "recipe": f"{stem}.recipe.toml", **files}
         return state | {"files": files} | _of_recipe(controller, files["model"])
     target = controller.subject.result.target
-    return state | {"files": files, "target": target.name, "targets": [(target.name, target.title)]}
+    state |= {"target": target.name, "targets": [(target.name, target.title)]}
+    return state | {"files": files, "emulated": target.emulated}
 
 
 def _of_recipe(controller: RecipeController, model_file: str) -> dict[str, Any]:
@@ -42,6 +43,7 @@ def _of_recipe(controller: RecipeController, model_file: str) -> dict[str, Any]:
     return {
         "target": recipe.target,
         "targets": [(name, target.title) for name, target in targets().items()],
+        "emulated": targets()[recipe.target].emulated,
         "passes": passes_of(recipe),
         "previous": previous and controller.setting(previous),
         "change": previous and recipe_change(previous, recipe),

@@ -7,6 +7,7 @@ import pandas as pd
 
 from workbench.graph.operators import WEIGHTED
 from workbench.measure.accuracy import Accuracy
+from workbench.measure.confirmation import Confirmation
 from workbench.measure.latency import ANSWER, Latency
 from workbench.measure.measurement import Measurement
 from workbench.measure.outputs.figures import DIVERGENCE, PERPLEXITY, SQNR, UNCHANGED
@@ -69,6 +70,18 @@ def output_rows(accuracy: Accuracy) -> list[dict[str, str]]:
     ]
 
 
+def confirmation_headline(found: Confirmation) -> Headline:
+    """It stands in the place of the latency, which an emulator cannot give."""
+    label, help = "In the back end, not timed", f"{found.runtime}'s own back end: {found}."
+    if (measured := found.measured) is None:
+        return Headline(label, "does not run", found.failure, found.failure, bad=True)
+    spread = "{:.1f} to {:.1f}".format(*measured.sqnr_interval)
+    detail = f"{spread} on {measured.samples} samples; simulated {found.simulated.worst_sqnr:.1f}"
+    return Headline(
+        label, signs(decibels(measured.worst_sqnr)), signs(detail), help, any(found.flaws())
+    )
+
+
 def latency_headline(latency: Latency | None) -> Headline:
     if latency is None:
         return Headline("Latency", "not timed", "this target is only simulated")
@@ -114,9 +127,17 @@ def size_headline(result: Measurement) -> Headline:
     )
 
 
-def coverage_headline(kernels: pd.DataFrame) -> Headline:
-    if kernels.empty:
+def coverage_headline(result: Measurement) -> Headline:
+    if (kernels := result.kernels).empty:
         return Headline("Integer layers", "unknown", "no kernel was read back")
+    if (pieces := result.pieces) is not None:
+        nodes = by_node(kernels[kernels["node"] != ""])
+        left, floats = (nodes["piece"] == 0).sum(), (~nodes["integer"] & (nodes["piece"] > 0)).sum()
+        detail = f"of {len(nodes)} nodes, {left} on the CPU and {floats} in float"
+        help = "Each piece is a graph on the NPU. Between two of them, tensors go back to the CPU."
+        return Headline(
+            "On the NPU", f"{pieces} piece" + "s" * (pieces != 1), detail, help, bool(left)
+        )
     layers = by_node(kernels[kernels["op"].isin(WEIGHTED)])["integer"]
     ran = f"{kernels['integer'].sum()} of all {len(kernels)} kernels"
     help = "Convolutions and matrix products that the runtime really ran in integers."
@@ -126,7 +147,8 @@ def coverage_headline(kernels: pd.DataFrame) -> Headline:
 def by_node(kernels: pd.DataFrame) -> pd.DataFrame:
     """Return each node's time, and whether it computes in integers, whatever converts around it."""
     own = kernels.assign(node=kernels["serves"], integer=kernels["integer"].astype(bool))
-    return own.groupby("node", as_index=False).agg({"integer": "any", "ms": "sum"})
+    grouped = own.groupby("node", as_index=False)
+    return grouped.agg({"integer": "any", "ms": "sum", "piece": "min"})
 
 
 def recipe_change(old: Recipe, new: Recipe) -> str:

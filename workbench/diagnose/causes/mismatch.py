@@ -60,7 +60,8 @@ def runtime_mismatch(experiment: Experiment) -> Iterator[Suspect]:
         nodes,
         evidence,
         remedies,
-        advice="Run the model with the runtime's optimizations off, and report it to its makers.",
+        advice=result.target.advice
+        or "Run the model with the runtime's optimizations off, and report it to its makers.",
         alone=apart,
         least_weight=max(MEDIUM, cost(apart, experiment.baseline.worst_sqnr)),
     )

@@ -8,7 +8,7 @@ import numpy as np
 from onnx import helper
 
 from workbench.graph.graph import Array, Graph
-from workbench.measure.baseline import typed
+from workbench.measure.ends import typed
 from workbench.measure.intervals import decibels
 from workbench.measure.outputs.masks import without_masks
 from workbench.runtime.session import Session

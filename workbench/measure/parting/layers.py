@@ -12,7 +12,7 @@ from workbench.graph.builder import Builder
 from workbench.graph.graph import Array, Graph
 from workbench.graph.operators import CLAMPS, MOVES, WEIGHTED
 from workbench.io.inference import with_inferred_types, with_runtime_types
-from workbench.measure.baseline import typed
+from workbench.measure.ends import typed
 from workbench.measure.parting.cut import Cut, Twin, energies, sqnr, with_inputs
 from workbench.measure.parting.twins import find_twins, outermost
 from workbench.memo import cached_property

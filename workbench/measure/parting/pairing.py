@@ -12,7 +12,7 @@ from onnx import TensorProto
 
 from workbench.graph.graph import Array, Graph
 from workbench.graph.operators import CLAMPS, WEIGHTED, is_standard
-from workbench.measure.baseline import typed
+from workbench.measure.ends import typed
 from workbench.measure.intervals import decibels
 from workbench.measure.outputs.masks import without_masks
 from workbench.measure.parting.cut import glimpse

@@ -57,7 +57,7 @@ def _joins(graph: Graph, first: Node, mask: Edge) -> list[str]:
     """Return what a mask is added to or put in place of, if it goes to Softmaxes alone."""
     edges = list(_carrying(graph, mask))
     readers = [graph.by_name.get(edge.reader) for edge in edges]
-    masked, found = {edge.tensor for edge in edges}, []
+    masked, found = {edge.tensor for edge in edges}, list[str]()
     for node in readers:
         if node is None or node.op not in _CARRIERS | {"Softmax"}:
             return []

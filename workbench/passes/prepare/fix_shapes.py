@@ -2,10 +2,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from workbench.errors import listed
 from workbench.graph.graph import Node
 from workbench.graph.operators import SHAPE_READERS
-from workbench.io.shapes import free_inputs, is_fixed, with_shapes
+from workbench.io.shapes import free_inputs, in_words, is_fixed, with_shapes
 from workbench.passes.base import PreparePass
 from workbench.passes.prepare.fold_constants import FoldConstants
 from workbench.plan.rewrite import Rewrite
@@ -25,10 +24,9 @@ class FixShapes(PreparePass):
             return
         shapes = plan.inputs.of_data(free_inputs(plan.graph), plan.table.title) if needed else {}
         if shapes:
-            written = listed(f"{name!r} to {shape}" for name, shape in shapes.items())
             plan.warnings.append(
-                f"{plan.table.title} takes no free size, so the file fixes {written}, as the data "
-                "has it. Choose otherwise with shapes=."
+                f"{plan.table.title} takes no free size, so the file has {in_words(shapes)}, as "
+                "the data has it. Choose otherwise with shapes=."
             )
         plan.graph = with_shapes(plan.graph, shapes)
         while known := [node for node in plan.nodes(*SHAPE_READERS) if _is_known(plan, node)]:

@@ -1,25 +1,59 @@
+"""Qualcomm's NPU, by ONNX Runtime's QNN provider: simulated, then confirmed in its back end."""
+
+from importlib.util import find_spec
+
 from workbench.graph.graph import Graph
+from workbench.lowering.lowered import Lowered
+from workbench.plan.plan import Plan
 from workbench.runtime.session import Session
-from workbench.targets.base import Target
+from workbench.targets.base import Feeds, KernelRun, Runner, Target
+from workbench.targets.qnn.backend import Backend
+from workbench.targets.qnn.kernels import compiled
 from workbench.targets.qnn.quirks import legalized
 from workbench.targets.qnn.table import TABLE
 
+#: The `soc_model` of the SM7325, whose NPU has no float arithmetic.
+_WITHOUT_FLOATS = "35"
+_NOT_INSTALLED = (
+    "QNN's back end is not installed, so nothing confirms the simulation. "
+    'Install it with: pip install "quant-workbench[qnn]"'
+)
+
 
 class Qnn(Target):
+    """It takes DQ → operator → Q for one integer kernel, if all sides have one width.
+
+    A node without its pairs runs in float where the NPU has that, and else on the CPU.
+    """
+
     name = "qnn"
     table = TABLE
-    simulated = True
     enabled = frozenset({"bound_masks", "remaining_qdq"})
     disabled = frozenset({"saturation_guard", "smooth", "subpixel_conv", "tie_tables"})
+    simulated = True
 
-    def legalize(self, lowered, plan):
+    def legalize(self, lowered: Lowered, plan: Plan) -> Lowered:
         return legalized(lowered, plan)
 
-    def open(self, graph, threads=1):
+    def open(self, graph: Graph, threads: int = 1) -> Runner:
         return Session(graph, threads=threads, optimize=False)
 
-    def kernels(self, *a):
-        return []
+    @property
+    def emulated(self) -> bool:
+        return find_spec("onnxruntime_qnn") is not None
+
+    @property
+    def lack(self) -> str | None:
+        return None if self.emulated else _NOT_INSTALLED
+
+    def backend(self, graph: Graph) -> Runner | None:
+        return Backend(graph) if self.emulated else None
+
+    def kernels(self, graph: Graph, feeds: Feeds, threads: int) -> list[KernelRun]:
+        return compiled(graph) if self.emulated else []
+
+    def kernels_without_float(self, graph: Graph) -> list[KernelRun]:
+        return compiled(graph, soc_model=_WITHOUT_FLOATS) if self.emulated else []
 
 
 TARGET = Qnn()

@@ -52,7 +52,7 @@ def _wide_gains(graph: Graph) -> Iterator[Node]:
     """Yield each depthwise 1×1 Conv in 16 bits whose many channels would crash the compiler."""
     for conv in (node for node in graph.nodes if node.op == "Conv"):
         data, weight = (made_by(graph, conv, index, "DequantizeLinear") for index in range(2))
-        codes = weight and graph.constants.get(weight.inputs[0])
+        codes = graph.constants.get(weight.inputs[0]) if weight else None
         wide = data and graph.dtype(data.input(2)) == TensorProto.UINT16
         if wide and codes is not None and codes.size == conv.attribute("group", 1) > _MOST_GAINS:
             yield conv

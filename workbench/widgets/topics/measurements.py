@@ -1,8 +1,12 @@
 """What the runtime says of a setting: the header's figures, and the Layers tab's tables."""
 
 from collections.abc import Iterator
+from typing import Any
 
-from workbench.measure.verdict import SPEEDS
+import pandas as pd
+
+from workbench.measure.accuracy import Accuracy
+from workbench.measure.verdict import SPEEDS, Verdict
 from workbench.widgets import wording
 from workbench.widgets.controller import Measured
 from workbench.widgets.history import Subject
@@ -17,13 +21,23 @@ def accuracy(subject: Measured) -> Iterator[Json]:
     for estimate in result.accuracy_stages():
         answer = wording.accuracy_headline(estimate)._asdict() | {"seen": estimate.samples}
         if estimate.samples == sum(result.baseline.samples.sizes):
-            verdict = result.judge(estimate)
-            answer["verdict"] = {
-                "status": verdict.status,
-                "reasons": [*verdict.reasons, *estimate.notes],
-                "outputs": wording.output_rows(estimate),
-            }
+            answer["verdict"] = _verdict(result.judge(estimate), estimate)
         yield answer
+
+
+@topic(Urgency.REFINE)
+def confirmation(subject: Measured) -> Json:
+    """It takes the place of the latency, and has the last word on the verdict."""
+    result = subject.result
+    if (found := result.confirmation) is None:
+        return wording.latency_headline(None)._asdict()
+    verdict = _verdict(result.judge(result.accuracy, confirmation=found), result.accuracy)
+    return wording.confirmation_headline(found)._asdict() | {"verdict": verdict}
+
+
+def _verdict(verdict: Verdict, accuracy: Accuracy) -> Json:
+    reasons = [*verdict.reasons, *accuracy.notes]
+    return {"status": verdict.status, "reasons": reasons, "outputs": wording.output_rows(accuracy)}
 
 
 @topic(Urgency.TIME)
@@ -41,7 +55,7 @@ def size(subject: Measured) -> Json:
 
 @topic(Urgency.EXPLAIN)
 def coverage(subject: Measured) -> Json:
-    return wording.coverage_headline(subject.result.kernels)._asdict()
+    return wording.coverage_headline(subject.result)._asdict()
 
 
 @topic(Urgency.COMPARE)
@@ -62,12 +76,18 @@ def warnings(subject: Measured) -> list[str]:
 @topic(Urgency.EXPLAIN)
 def kernels(subject: Measured) -> Json:
     table = subject.result.kernels
-    return {"rows": table.assign(node=table["serves"]).to_dict("records")}
+    return {"rows": _placed(subject, table.assign(node=table["serves"]))}
 
 
 @topic(Urgency.EXPLAIN)
 def node_kernels(subject: Measured) -> Json:
-    return {"rows": wording.by_node(subject.result.kernels).to_dict("records")}
+    return {"rows": _placed(subject, wording.by_node(subject.result.kernels))}
+
+
+def _placed(subject: Measured, table: pd.DataFrame) -> list[Any]:
+    """Only a target with an NPU has pieces, or anything that is left to the CPU."""
+    on_npu = subject.result.target.emulated
+    return (table if on_npu else table.drop(columns="piece")).to_dict("records")
 
 
 @topic(Urgency.EXPLAIN)

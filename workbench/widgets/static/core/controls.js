@@ -1,6 +1,7 @@
 // The few controls that every panel is made from.
 
 import { h, live, s } from "./dom.js";
+import { placeOf } from "./format.js";
 import { effect, signal } from "./signals.js";
 
 /** @import { Attributes, Child, On } from "./elements.js" */
@@ -176,3 +177,11 @@ export function dimmed(topic, element) {
   effect(() => element.setAttribute("aria-busy", String(topic.stale.value)));
   return element;
 }
+
+/** @type {(kernel: { integer: boolean, piece?: number }) => Child} What it computed in, and where. */
+export const ranIn = ({ integer, piece }) =>
+  h(
+    "span.tag",
+    { "data-tone": integer ? "integer" : piece === 0 ? "warning" : "float" },
+    [integer ? "integer" : "float", placeOf(piece)].filter(Boolean).join(", "),
+  );

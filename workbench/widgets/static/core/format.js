@@ -56,6 +56,9 @@ export function duration(ms) {
   return Math.abs(ms) < 1 ? `${number(ms * 1000)} µs` : `${number(ms)} ms`;
 }
 
+/** @type {(piece?: number) => string} Where a kernel runs, for a target with an NPU. */
+export const placeOf = (piece) => (piece == null ? "" : piece ? `NPU ${piece}` : "CPU");
+
 /** @type {(n: number, noun: string) => string} */
 export const count = (n, noun) => `${n.toLocaleString("en")} ${noun}${n === 1 ? "" : "s"}`;
 

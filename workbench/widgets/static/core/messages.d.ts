@@ -8,6 +8,8 @@ export interface State {
   folder?: string;
   files?: Partial<Record<FileKind, string>>;
   target?: string;
+  /** Whether the target is an NPU whose back end is here. */
+  emulated?: boolean;
   targets?: [name: string, title: string][];
   passes?: Pass[];
   previous?: number | null;

@@ -17,6 +17,7 @@ export interface Topics {
   fine_steps: { args: Comparison & { tensor: string }; data: FineSteps };
   accuracy: { args: NoArgs; data: Headline & { verdict?: Verdict } };
   latency: { args: NoArgs; data: Headline & { speed: string | null } };
+  confirmation: { args: NoArgs; data: Headline & { verdict?: Verdict } };
   size: { args: NoArgs; data: Headline };
   coverage: { args: NoArgs; data: Headline };
   last_change: { args: { against: number }; data: string };
@@ -214,7 +215,8 @@ export interface Headline {
 
 export type Verdict = { status: string; reasons: string[]; outputs: OutputRow[] };
 export type OutputRow = Record<"name" | "kind" | "reason" | "figure" | "sqnr", string>;
-export type NodeTime = { node: string; integer: boolean; ms: number };
+/** With an NPU, `piece` is the number of its graph there, or 0 on the CPU. */
+export type NodeTime = { node: string; integer: boolean; ms: number; piece?: number };
 export type KernelRow = NodeTime & { kernel: string; reason: string };
 
 export type LayerRow = {

@@ -4,7 +4,7 @@
 import { clamp } from "../core/clamp.js";
 import { swatch } from "../core/controls.js";
 import { h } from "../core/dom.js";
-import { duration, fixed, share } from "../core/format.js";
+import { duration, fixed, placeOf, share } from "../core/format.js";
 import { computed } from "../core/signals.js";
 import { stateOn } from "./outline.js";
 
@@ -60,22 +60,26 @@ export const COLOURINGS = {
     legend: () => [
       swatch("integer", "integer"),
       swatch("float", "float"),
-      swatch("warning", "float, against the plan"),
+      swatch("warning", "float against the plan, or off the NPU"),
     ],
     painter: ({ node_kernels }) => {
       const rows = rowsOf(node_kernels);
+      const cut = rows.some(({ piece = 1 }) => piece !== 1);
       const paint = measured(
         rows,
         ([row]) => row,
-        (row, state) => ({
-          tone: row.integer ? "integer" : state?.integer ? "warning" : "float",
+        ({ integer, piece }, state) => ({
+          tone: integer ? "integer" : state?.integer || piece === 0 ? "warning" : "float",
+          note: cut ? placeOf(piece) : null,
         }),
       );
       return (name, state, side, members) => {
         if (!members) return paint(name, state, side);
-        const tones = members.map((node) => paint(node.name, stateOn(node, side), side).tone);
+        const found = members.map((node) => paint(node.name, stateOn(node, side), side));
+        const tones = found.map(({ tone }) => tone);
         return {
           tone: ["warning", "integer", "float"].find((tone) => tones.includes(tone)) ?? "unknown",
+          note: [...new Set(found.flatMap(({ note }) => note ?? []))].join(", ") || null,
         };
       };
     },

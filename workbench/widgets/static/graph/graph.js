@@ -64,6 +64,10 @@ export function graphTab({ kernel, topic: follow, ui, colourings = Object.keys(C
     pairsAsNodes,
   });
   const { paint, source } = colours(follow, colouring);
+  const onNpu = computed(() => kernel.state.value?.emulated);
+  effect(() => {
+    if (onNpu.value && colouring.peek() === "plan") colouring.value = "kernel";
+  });
   /** @type {Computed<Side[]>} */
   const sides = computed(() => (arrangement.value === "split" ? ["before", "after"] : ["both"]));
 

@@ -16,6 +16,7 @@ import { verdict } from "./verdict.js";
 export function header(app) {
   const { kernel } = app;
   const targets = computedJson(() => kernel.state.value?.targets ?? []);
+  const emulated = computed(() => kernel.state.value?.emulated ?? false);
   const target = kernel.control(
     () => kernel.state.value?.target ?? "",
     (name) => kernel.change("set_target", { name }),
@@ -38,7 +39,8 @@ export function header(app) {
         live(h("div"), () => select("Target", targets.value, target)),
       ),
       figure(kernel, "accuracy", "Accuracy"),
-      figure(kernel, "latency", "Latency"),
+      figure(kernel, "latency", "Latency", () => !emulated.value),
+      figure(kernel, "confirmation", "In the back end", () => emulated.value),
       figure(kernel, "size", "Size"),
       figure(kernel, "coverage", "Integer layers"),
       iconButton("expand", "Full screen", fullScreen),
@@ -49,11 +51,12 @@ export function header(app) {
 
 /**
  * @param {Kernel} kernel
- * @param {"accuracy" | "latency" | "size" | "coverage"} name
+ * @param {"accuracy" | "latency" | "confirmation" | "size" | "coverage"} name
  * @param {string} title
+ * @param {() => boolean} shown
  */
-function figure(kernel, name, title) {
-  const topic = kernel.topic(name);
+function figure(kernel, name, title, shown = () => true) {
+  const topic = kernel.topic(name, () => (shown() ? {} : null));
   const draw = () => {
     /** @type {Partial<Headline>} */
     const blank = { value: "–", detail: topic.error.value ?? "measuring…" };
@@ -66,7 +69,7 @@ function figure(kernel, name, title) {
     ];
   };
   const content = h("div", { "data-figure": name, "data-final": () => topic.final.value });
-  return h("div.figure", live(dimmed(topic, content), draw));
+  return h("div.figure", { hidden: () => !shown() }, live(dimmed(topic, content), draw));
 }
 
 /** @param {App} app */

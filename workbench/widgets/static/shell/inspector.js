@@ -3,7 +3,7 @@
 import { interval } from "../charts/budget.js";
 import { channelRanges } from "../charts/channels.js";
 import { histogram } from "../charts/histogram.js";
-import { answer, button, empty, iconButton, select, some } from "../core/controls.js";
+import { answer, button, empty, iconButton, ranIn, select, some } from "../core/controls.js";
 import { h, live } from "../core/dom.js";
 import { count, decibels, duration, number, percent, share } from "../core/format.js";
 import { computed } from "../core/signals.js";
@@ -142,21 +142,8 @@ function formatMenu(kernel, node, { name, own, choices }, stale) {
 function ran(node, rows) {
   const own = rows.filter((row) => row.node === node.name);
   /** @type {(row: KernelRow, index: number) => Child} A reason that several share is given once. */
-  const line = ({ kernel, integer, ms, reason }, index) => [
-    h(
-      "div.line",
-      h(
-        "span",
-        h("b", kernel),
-        " ",
-        h(
-          "span.tag",
-          { "data-tone": integer ? "integer" : "float" },
-          integer ? "integer" : "float",
-        ),
-      ),
-      h("span", duration(ms)),
-    ),
+  const line = ({ kernel, ms, reason }, index) => [
+    h("div.line", h("span", h("b", kernel), " ", ranIn(own[index])), h("span", duration(ms))),
     reason && reason !== own[index + 1]?.reason && h("p.faint", reason),
   ];
   return [

@@ -2,7 +2,7 @@
 
 import { dimmed, icon } from "../core/controls.js";
 import { h, live } from "../core/dom.js";
-import { signal } from "../core/signals.js";
+import { computed, signal } from "../core/signals.js";
 
 /** @import { OutputRow } from "../core/topics.js" */
 /** @import { App } from "./selection.js" */
@@ -10,17 +10,22 @@ import { signal } from "../core/signals.js";
 /** @param {App} app */
 export function verdict({ kernel }) {
   const [accuracy, latency] = [kernel.topic("accuracy"), kernel.topic("latency")];
+  const emulated = computed(() => kernel.state.value?.emulated);
+  const confirmation = kernel.topic("confirmation", () => (emulated.value ? {} : null));
+  const confirmed = () =>
+    emulated.value && !confirmation.stale.value && confirmation.data.value?.verdict;
   const open = signal(false);
   const current = () => {
     const error = accuracy.error.value;
     return error
       ? { status: "unknown", reasons: [error], outputs: [] }
-      : accuracy.data.value?.verdict;
+      : confirmed() || accuracy.data.value?.verdict;
   };
   const line = () => {
     const { status, reasons = [] } = current() ?? {};
     if (!status) return h("span.faint", "The verdict follows when every sample is measured…");
     const speed = latency.final.value && !latency.stale.value && latency.data.value?.speed;
+    const rider = emulated.value ? !confirmed() && "as far as the simulation tells" : speed;
     return h(
       "button",
       {
@@ -30,7 +35,7 @@ export function verdict({ kernel }) {
         title: "All the reasons, and what each output is taken for",
         onclick: () => (open.value = !open.value),
       },
-      h("b", status, speed && `, ${speed}`),
+      h("b", status, rider && `, ${rider}`),
       h("span.grow", !open.value && reasons[0]),
       icon(open.value ? "up" : "down"),
     );

@@ -2,7 +2,7 @@
 
 import { budgetChart, interval } from "../charts/budget.js";
 import { errorChart } from "../charts/error.js";
-import { answer, empty, segments } from "../core/controls.js";
+import { answer, empty, ranIn, segments } from "../core/controls.js";
 import { h, live } from "../core/dom.js";
 import { duration, fixed, percent, share } from "../core/format.js";
 import { signal } from "../core/signals.js";
@@ -73,8 +73,7 @@ const KERNEL_COLUMNS = [
   {
     key: "integer",
     title: "Ran in",
-    format: ({ integer }) =>
-      h("span.tag", { "data-tone": integer ? "integer" : "float" }, integer ? "integer" : "float"),
+    format: ranIn,
   },
   { key: "ms", title: "Time", format: (row) => duration(row.ms), numeric: true },
   { key: "reason", title: "Why float" },
