@@ -6,6 +6,7 @@ import onnxruntime as ort
 from onnx import numpy_helper
 
 from workbench.io.load import load
+from workbench.measure.ends import like
 
 
 def model(text, opset=17, **constants):
@@ -68,7 +69,7 @@ def run(proto, data, optimize=True):
 
 def run_on(snapshot, data):
     """Return the same from a snapshot's own target."""
-    runner = snapshot.target.open(snapshot.lowered.graph)
+    runner = like(snapshot.plan.graph, snapshot.target.open(snapshot.file), snapshot.file)
     return np.concatenate([out.ravel() for feed in data for out in runner(feed).values()])
 
 

@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 import workbench as wb
 from tests.models import decibels, feeds, model, run, run_on, sqnr
 from workbench import targets
+from workbench.importing.ends import with_float_ends
+from workbench.io.write import to_proto
 
 CONVOLUTIONAL = model(
     """(float[1,8,6,6] x) => (float[1,8] y, float[1,8,6,6] side) {
@@ -160,10 +162,11 @@ def recipes(draw, target, nodes):
 
 def closeness(original, step, target):
     """Run a step's model as its target does, beside the original in ONNX Runtime."""
-    data = feeds(original, 2)
+    data, snapshot = feeds(original, 2), step.snapshot_after
+    file = with_float_ends(snapshot.file, snapshot.plan.graph)
     if target != "openvino":
-        return sqnr(original, step.after, data, optimize=target == "onnxruntime")
-    return decibels(run(original, data), run_on(step.snapshot_after, data))
+        return sqnr(original, to_proto(file), data, optimize=target == "onnxruntime")
+    return decibels(run(original, data), run_on(snapshot, data))
 
 
 #: OpenVINO opens no Loop like that of `branching`, even in float.
@@ -188,4 +191,5 @@ def test_every_step_is_a_valid_model_near_the_original(name, target, imported, d
         if step.changes.action.ne("declined").any():
             onnx.checker.check_model(step.after, full_check=True)
             exact = step.stage == "prepare" and not imported
-            assert closeness(original, step, target) > (90 if exact else 10), step.name
+            least = 30 if target == "openvino" else 90  # which may compute in bfloat16
+            assert closeness(original, step, target) > (least if exact else 10), step.name

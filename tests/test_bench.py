@@ -76,7 +76,8 @@ def test_run_follows_the_benchs_recipe_and_remembers_results():
 def test_each_step_starts_where_the_last_ended():
     result = wb.quantize(NETWORK, DATA)
     steps = list(result.steps.values())
-    assert [step.after for step in steps] == [*(step.before for step in steps[1:]), result.model]
+    later = [*(step.before for step in steps[1:]), result.model]
+    assert [step.after.graph for step in steps] == [each.graph for each in later]
 
 
 def test_work_that_was_stopped_can_be_started_again():

@@ -65,4 +65,5 @@ def test_measuring_sets_the_markets_total_right(gloom, expected):
 
 @pytest.mark.parametrize(("most_cost", "expected"), [(130, 19), (95, 16), (85, 13)])
 def test_a_dear_aim_gives_way_to_what_is_enough(most_cost, expected):
-    assert approach(0).to(18, enough=12, most_cost=most_cost).level == expected
+    cost = market([0.1 / 2**n for n in range(8)], [5] * 8).cost
+    assert approach(0).to(18, 12, lambda formats: cost(formats) > most_cost).level == expected

@@ -55,7 +55,7 @@ def test_onnx_runtime_runs_each_product_in_its_format(link, shape):
         in_integers = [name in ("w8a8", "w8a8-token", "w4") for name in formats]
         assert list(products.integer) == in_integers, formats
         assert list(products.kernel == "MatMulNBits") == [name == "w4" for name in formats]
-        assert coverage_headline(result.kernels).value == f"{sum(in_integers)} of 3"
+        assert coverage_headline(result).value == f"{sum(in_integers)} of 3"
         assert loss_in_the_runtime(proto, result, data) < 1, formats
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import workbench as wb
-from tests.models import feeds, loaded, model, run, sqnr
+from tests.models import feeds, loaded, model, sqnr
 from tests.targets.networks import branching, residual, sources, uneven, weight
 from workbench.targets import openvino
 
@@ -138,12 +138,21 @@ def test_latency_is_measured():
 
 
 @needs_openvino
-def test_a_float_model_runs_in_float32_from_several_threads():
+def test_a_model_runs_as_with_its_users_default_settings_from_several_threads():
     proto, data = residual(), feeds(residual(), 200)
     with ThreadPoolExecutor(4) as pool:
         outputs = list(pool.map(openvino.TARGET.open(loaded(proto)), data))
     actual = np.concatenate([output["y"].ravel() for output in outputs])
-    np.testing.assert_allclose(actual, run(proto, data), atol=1e-5)
+    core = openvino.core()
+    theirs = core.compile_model(core.read_model(proto.SerializeToString()), "CPU")
+    np.testing.assert_allclose(actual, np.ravel([theirs(feed)[0] for feed in data]), atol=1e-5)
+
+
+@needs_openvino
+def test_it_takes_an_if_whose_condition_has_several_axes():
+    result = wb.example("early_exit").run(wb.Recipe("openvino"))
+    assert result.verdict.status == "good"
+    assert result.latency.float_ms > 0
 
 
 @needs_openvino

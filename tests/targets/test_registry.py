@@ -5,7 +5,7 @@ from workbench import targets
 
 
 def test_each_module_with_a_target_is_found():
-    assert list(targets.targets()) == ["onnxruntime", "openvino", "tensorrt"]
+    assert list(targets.targets()) == ["onnxruntime", "openvino", "qnn", "tensorrt"]
 
 
 def test_a_misspelt_target_gets_the_nearest_name():
@@ -20,3 +20,4 @@ def test_a_target_disables_only_passes_that_exist(name):
         each.name for each in recipe.passes if recipe.is_enabled(each.name)
     }
     assert off == targets.find(name).disabled
+    assert all(map(recipe.is_enabled, targets.find(name).enabled))

@@ -99,7 +99,7 @@ class Recipe:
             draft.write_text(self._stored(lambda *_: True).text(), encoding="utf-8")
 
     def to_toml(self) -> str:
-        """Return that text for a model's metadata: without your own passes' texts, such as paths."""
+        """Return that text for a model's metadata, without your own passes' texts: say, a path."""
         return self._stored(lambda each, o: type(each) in BUILT_IN or not _is_text(o)).text()
 
     def _stored(self, keeps: Callable[[BasePass, Option], bool]) -> RecipeFile:

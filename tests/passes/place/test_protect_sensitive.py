@@ -69,7 +69,7 @@ def test_the_file_depends_on_nothing_but_the_model_the_calibration_data_and_the_
 @pytest.mark.parametrize("target", ["openvino", "tensorrt"])
 def test_it_protects_on_every_target(target):
     result = wb.quantize(cancelling(), feeds(cancelling()), wb.Recipe(target))
-    assert result.accuracy.worst_sqnr > 25
+    assert sqnr(cancelling(), result.model, feeds(cancelling(), seed=2), optimize=False) > 25
     assert "w8a8" in set(result.formats.format)
 
 

@@ -60,7 +60,7 @@ def test_it_reaches_across_a_gate_and_stays_integer(gate):
 def test_across_a_gate_it_must_gain_min_gain():
     recipe = wb.Recipe().enable("equalize", min_gain=100)
     on, off, _ = with_and_without(uneven("r = HardSwish (h)  y = Conv (r, v)"), recipe)
-    assert on.model == off.model
+    assert on.fingerprint == off.fingerprint
     assert "would gain" in declined(on, "equalize")["h"]
 
 
@@ -82,5 +82,5 @@ def test_an_output_inside_the_region_keeps_its_values():
 
 def test_it_stops_at_an_integer_node_that_no_factor_passes():
     on, off, _ = with_and_without(uneven("m = Mul (h, h)  y = Conv (m, v)"))
-    assert on.model == off.model
+    assert on.fingerprint == off.fingerprint
     assert "m cannot absorb a factor" in declined(on, "equalize").values()
