@@ -22,7 +22,8 @@ def obstacle(
     """Return why a node's tensors cannot be quantized, if they cannot."""
     graph = plan.graph
     tensors = [node.inputs[index] for index in operands(graph, node)]
-    if graph.activations.isdisjoint(tensors):
+    chooses = plan.table.all_integer and node.op == "Where" and tensors  # between two constants
+    if graph.activations.isdisjoint(tensors) and not chooses:
         return "it reads no float32 activation"
     if outputs and plan.needs_output_pair(node):
         tensors += results(graph, node)

@@ -79,6 +79,8 @@ def _mismatch(model: Measurement, found: Confirmation, mend: Mend) -> Finding:
     evidence = f"Computed as it is written, the file has {found.simulated.worst_sqnr:.1f} dB. "
     if found.measured is None:
         evidence += found.failure
+        if nodes := _float_nodes(model):
+            evidence += f" It may have no float kernel for {listed(nodes, 3)}."
     else:
         weight = min(found.simulated.worst_sqnr - found.measured.worst_sqnr, weight)
         evidence += (
@@ -101,6 +103,14 @@ def _mismatch(model: Measurement, found: Confirmation, mend: Mend) -> Finding:
         return Finding(suspect, weight, advice)
     gain = Comparison(found.measured, again.measured).sqnr_delta if found.measured else math.nan
     return Finding(suspect, weight, _usual(title), fixed.recipe, gain, f"it then has {again}")
+
+
+def _float_nodes(model: Measurement) -> list[str]:
+    """The compiler may take a float node and fail later, where a chip with no floats refuses it."""
+    try:
+        return [k.node for k in model.target.kernels_without_float(model.file) if not k.piece]
+    except WorkbenchError:
+        return []
 
 
 def _usual(title: str) -> str:

@@ -20,8 +20,8 @@ from workbench.targets.base import Target
 
 #: Unless a number is asked for, it ends with its first few samples if they take this many seconds.
 _PATIENCE = 40.0
-#: Rounding in another order can cost this many dB on a few samples.
-_CHANCE = 3.0
+#: In dB: what rounding in another order can cost on a few samples, and where no loss matters.
+_CHANCE, _SOUND = 3.0, 35.0
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,8 @@ class Confirmation:
         if self.measured is None:
             return True
         change = Comparison(self.simulated, self.measured)
-        return not (change.sqnr_delta > -_CHANCE or change.sqnr_interval[1] >= 0)
+        alike = change.sqnr_delta > -_CHANCE or change.sqnr_interval[1] >= 0
+        return not alike and not self.measured.worst_sqnr >= _SOUND
 
     def flaws(self) -> Iterator[Flaw]:
         """Yield what the back end holds against the file, and the simulation does not."""

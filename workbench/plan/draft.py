@@ -118,7 +118,7 @@ class Draft(PlanView):
                 self.forms[clamp.name] = FOLDED
                 reason += f"; the range of its output stands for the {clamp.op}"
         self.forms[node.name] = kernel.form
-        if node.op in MOVES:
+        if node.op in MOVES or kernel.keeps_scale:
             self.pass_scale_on(node)
         self.note(node, "quantized", reason)
 

@@ -33,6 +33,8 @@ class Kernel:
     float_result: bool = False
     form: Form = INTEGER
     limits: tuple[Limit, ...] = ()
+    #: Whether its result must have the scale of its input, as that of any move has.
+    keeps_scale: bool = False
     #: Whether it takes in the Add of a bias that follows it, so that the pair comes after that.
     takes_bias: bool = False
     #: Where the table has `wide` activations: whether it takes those, on which inputs it does not,

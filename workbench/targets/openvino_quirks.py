@@ -30,6 +30,7 @@ def legalized(lowered: Lowered, plan: Plan) -> Lowered:
     edits |= {node.name: _through_int32 for node in _casts_of_codes(graph)}
     edits |= {node.name: _after_max for node in (*_links_of_chains(graph, plan), *_shuffled(graph))}
     edits |= {node.name: _before_max for node in _rectifiers_of_negative_gains(graph)}
+    edits |= {node.name: _before_max for node in _reads_of_wide_inputs(graph, plan)}
     lowered = lowered.edited(float_fences(plan)).edited(edits)
     return lowered.bypassed(dict(_repeated_pairs(lowered.graph, plan)))
 
@@ -59,6 +60,14 @@ def _links_of_chains(graph: Graph, plan: Plan) -> Iterator[Node]:
                 node = graph.sole_reader(node.output)
             if node and node.op == "QuantizeLinear":
                 yield node
+
+
+def _reads_of_wide_inputs(graph: Graph, plan: Plan) -> Iterator[Node]:
+    """Yield the DQ of each input that comes as 16-bit codes, which it would hand on to oneDNN."""
+    for tensor in plan.coded.intersection(graph.inputs):
+        for quantize in (node for node in graph.readers(tensor) if node.op == "QuantizeLinear"):
+            if graph.dtype(quantize.inputs[2]) not in (TensorProto.UINT8, TensorProto.INT8):
+                yield from (n for n in graph.readers(quantize.output) if n.op == "DequantizeLinear")
 
 
 def _shuffled(graph: Graph) -> Iterator[Node]:

@@ -24,7 +24,8 @@ class RemainingQdq(Pass):
         graph = plan.graph
         for node in plan.nodes():
             kernel = None if node.op in _OWNED_ELSEWHERE else plan.kernel(node)
-            if not kernel or plan.is_quantized(node) or graph.activations.isdisjoint(node.inputs):
+            floats = graph.activations.intersection((*node.inputs, *node.outputs))
+            if not kernel or not floats or plan.is_quantized(node):
                 continue
             if reason := kernel.refusal(graph, node) or obstacle(plan, statistics, node):
                 plan.decline(node, reason)

@@ -70,7 +70,8 @@ def _on_cpu(
     for name, op in nodes:
         if op not in QDQ and (numbers := numbers_in(name)):
             node, said = graph.nodes[numbers[0]], reasons.get(name)
-            why = f"QNN says: {_tidied(restored(graph, said))}" if said else unsaid
+            why = "it is in a subgraph" if node.scope else unsaid
+            why = f"QNN says: {_tidied(restored(graph, said))}" if said else why
             yield numbers[0], KernelRun(node.name, op, False, math.nan, f"on the CPU, since {why}")
 
 

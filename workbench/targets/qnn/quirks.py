@@ -8,19 +8,16 @@ import numpy as np
 from onnx import TensorProto
 
 from workbench.formats.grid import Grid
-from workbench.formats.integer import INT32
+from workbench.formats.integer import INT32, Integer
 from workbench.graph.builder import Builder, Edit
 from workbench.graph.graph import Graph, Node
-from workbench.graph.patterns import made_by
+from workbench.graph.operators import CLAMPS
+from workbench.graph.patterns import clamp_bounds, made_by
 from workbench.io.shapes import is_fixed
 from workbench.lowering.lowered import Lowered
 from workbench.plan.plan import Plan
 from workbench.targets.fences import fence_after, float_fences
 from workbench.targets.qnn.table import NORMS
-
-#: A Sum of one operand would go to the CPU.
-_fence = partial(fence_after, op="Max", operands=2)
-_MOST_GAINS = 256
 
 
 def legalized(lowered: Lowered, plan: Plan) -> Lowered:
@@ -30,8 +27,19 @@ def legalized(lowered: Lowered, plan: Plan) -> Lowered:
             edits[node.name] = _with_integer_bias
         elif node.op == "AveragePool" and (pads := _pads_for_ceiling(plan.graph, node)):
             edits[node.name] = partial(_with_pads, pads)
-    edits |= {node.name: _with_two_taps for node in _wide_gains(lowered.graph)}
+        elif node.op == "Gather" and plan.graph.dtype(node.inputs[0]) == TensorProto.BOOL:
+            edits[node.name] = _on_whole_numbers
+        elif node.op in ("GRU", "LSTM") and "clip" not in node.attributes:
+            edits[node.name] = _refused
+    edits |= {node.name: _behind_a_pair for node in _working_clamps(lowered.graph, plan)}
+    edits |= {node.name: _with_two_taps for node in _gains(lowered.graph)}
     return lowered.edited(edits).edited(float_fences(plan, _fence))
+
+
+def _fence(build: Builder, node: Node) -> None:
+    """A LeakyRelu of slope 1 only copies. A Sum of one operand would go to the CPU."""
+    fence_after(build, node, "LeakyRelu")
+    build.nodes[-1] = build.nodes[-1].with_attributes(alpha=1.0)
 
 
 def _with_integer_bias(build: Builder, norm: Node) -> None:
@@ -48,13 +56,33 @@ def _with_integer_bias(build: Builder, norm: Node) -> None:
     return build.append(replace(norm, inputs=(*norm.inputs[:2], read)))
 
 
-def _wide_gains(graph: Graph) -> Iterator[Node]:
-    """Yield each depthwise 1×1 Conv in 16 bits whose many channels would crash the compiler."""
+def _working_clamps(graph: Graph, plan: Plan) -> Iterator[Node]:
+    """Yield each clamp that cuts more than the pair after it, whose scale other tensors share.
+
+    It would turn the kernel before it to float.
+    """
+    for clamp in (node for node in graph.nodes if node.op in CLAMPS and plan.is_absorbed(node)):
+        quantize, bounds = graph.sole_reader(clamp.output), clamp_bounds(graph, clamp)
+        if quantize and quantize.op == "QuantizeLinear" and bounds:
+            step, zero = (graph.constants[tensor] for tensor in quantize.inputs[1:])
+            grid = Grid(Integer.of(zero), step, zero)
+            if grid.low + step / 2 <= bounds[0] or grid.high - step / 2 >= bounds[1]:
+                yield clamp
+
+
+def _behind_a_pair(build: Builder, clamp: Node) -> None:
+    (quantize,), value = build.graph.readers(clamp.output), clamp.inputs[0]
+    for op in ("QuantizeLinear", "DequantizeLinear"):
+        value = build.add(op, value, *quantize.inputs[1:], name=f"{clamp.name}/{op}")
+    build.append(replace(clamp, inputs=(value, *clamp.inputs[1:])))
+
+
+def _gains(graph: Graph) -> Iterator[Node]:
+    """Yield each depthwise 1×1 Conv of codes, which the compiler may get wrong, or crash on."""
     for conv in (node for node in graph.nodes if node.op == "Conv"):
-        data, weight = (made_by(graph, conv, index, "DequantizeLinear") for index in range(2))
+        weight = made_by(graph, conv, 1, "DequantizeLinear")
         codes = graph.constants.get(weight.inputs[0]) if weight else None
-        wide = data and graph.dtype(data.input(2)) == TensorProto.UINT16
-        if wide and codes is not None and codes.size == conv.attribute("group", 1) > _MOST_GAINS:
+        if codes is not None and codes.size == conv.attribute("group", 1) > 1:
             yield conv
 
 
@@ -89,3 +117,16 @@ def _pads_for_ceiling(graph: Graph, pool: Node) -> list[int] | None:
 
 def _with_pads(pads: list[int], build: Builder, pool: Node) -> None:
     build.append(pool.with_attributes(pads=pads, ceil_mode=None, count_include_pad=None))
+
+
+def _on_whole_numbers(build: Builder, gather: Node) -> None:
+    """It takes a Gather of booleans, as in an attention mask, and then cannot compile it."""
+    numbers = build.add("Cast", gather.inputs[0], name=f"{gather.name}/Cast", to=TensorProto.INT32)
+    rows = build.names.fresh(gather.name)
+    build.append(replace(gather, inputs=(numbers, gather.inputs[1]), outputs=(rows,)))
+    build.add("Cast", rows, name=f"{rows}/Cast", output=gather.output, to=TensorProto.BOOL)
+
+
+def _refused(build: Builder, recurrent: Node) -> None:
+    """So it does with these in float. With a `clip` that nothing reaches, they stay on the CPU."""
+    build.append(recurrent.with_attributes(clip=float(np.finfo(np.float32).max)))

@@ -14,11 +14,11 @@ from workbench.targets import limits
 NORMS = frozenset({"InstanceNormalization", "LayerNormalization"})
 
 _OTHERS = frozenset({
-    "Abs", "Cos", "Div", "Elu", "Exp", "Expand", "GatherElements", "Gelu", "GlobalMaxPool",
-    "LogSoftmax", "LpNormalization", "Max", "Min", "Neg", "Pad", "Reciprocal", "ReduceMax",
-    "ReduceMean", "ReduceMin", "ReduceSum", "Sin", "Softmax", "Softplus", "SpaceToDepth", "Sqrt",
-    "Sub", "Tile", "Where",
+    "Abs", "Cos", "Div", "Elu", "Exp", "Gelu", "GlobalMaxPool", "LogSoftmax", "LpNormalization",
+    "Max", "Min", "Neg", "Pad", "Reciprocal", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum",
+    "Sin", "Softmax", "Softplus", "Sqrt", "Sub", "Where",
 })  # fmt: skip
+_COPIES = frozenset({"Expand", "GatherElements", "SpaceToDepth", "Tile"})
 _DECISIONS = frozenset(
     {"ArgMax", "ArgMin", "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"}
 )
@@ -40,6 +40,7 @@ TABLE = KernelTable(
     "QNN HTP",
     {
         **dict.fromkeys(POOLS | ELEMENTWISE | MOVES | CLAMPS | _OTHERS, Kernel()),
+        **dict.fromkeys(_COPIES, Kernel(keeps_scale=True)),
         **dict.fromkeys(WEIGHTED, Kernel(narrow=(1,))),
         **dict.fromkeys(NORMS, Kernel(_first_two, narrow=(1,), limits=(_computed_parameters,))),
         **dict.fromkeys(GATED, Kernel(form=GATED_KERNEL)),
