@@ -38,8 +38,8 @@ class OnnxRuntime:
 
 class OpenVino:
     def __init__(self, path):
-        settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": 1}
-        self.model = core().compile_model(path, "CPU", settings | {"ENABLE_CPU_PINNING": False})
+        settings = {"INFERENCE_NUM_THREADS": 1, "ENABLE_CPU_PINNING": False}
+        self.model = core().compile_model(path, "CPU", settings)
 
     def run(self, feed):
         return self.model(feed).to_tuple()
@@ -86,7 +86,7 @@ def judge(original, files, feeds, runtime, seconds):
     for tool, path in files.items():
         try:
             model = RUNTIMES[runtime](path)
-            sqnr = _worst_sqnr(expected, map(model.run, feeds))
+            sqnr = worst_sqnr(expected, map(model.run, feeds))
         except Exception as error:  # a peer's file may not run, which is a result too
             rows[tool] = {"tool": tool, "SQNR, dB": f"does not run ({type(error).__name__})"}
             continue
@@ -105,7 +105,7 @@ def judge(original, files, feeds, runtime, seconds):
     return list(rows.values())
 
 
-def _worst_sqnr(expected, actual):
+def worst_sqnr(expected, actual):
     def energies(wanted, got):
         wanted = np.asarray(wanted, np.float64)
         return np.sum(wanted**2), np.sum(

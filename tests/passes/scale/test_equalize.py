@@ -84,3 +84,16 @@ def test_it_stops_at_an_integer_node_that_no_factor_passes():
     on, off, _ = with_and_without(uneven("m = Mul (h, h)  y = Conv (m, v)"))
     assert on.fingerprint == off.fingerprint
     assert "m cannot absorb a factor" in declined(on, "equalize").values()
+
+
+def test_channels_that_seldom_fire_are_not_stretched_to_the_few_peaks_that_were_seen():
+    proto = model(
+        "(float[1, 64] x) => (float[1, 64] y) { h = Gemm(x, w, b) r = Relu(h) y = Gemm(r, v) }",
+        w=(64, 64),
+        v=(64, 64),
+        b=np.full(64, -1.5),
+    )
+    recipe = wb.Recipe().disable("protect_sensitive")
+    result = wb.quantize(proto, feeds(proto), recipe, evaluation=feeds(proto, 200, seed=2))
+    assert "would gain" in declined(result, "equalize")["h"]
+    assert result.accuracy.worst_sqnr > 25

@@ -6,6 +6,7 @@ from workbench.calibration.summary import holds_mask
 from workbench.errors import WorkbenchError
 from workbench.graph.graph import Edge
 from workbench.graph.interface import ENCODED, PAST, PRESENT, SOURCE
+from workbench.graph.operators import MOVES
 from workbench.passes.base import Pass
 from workbench.passes.options import option
 from workbench.plan.draft import Draft
@@ -41,6 +42,8 @@ class IntegerIo(Pass):
                 continue
             for edge in edges:
                 self._code(plan, edge, taken)
+            if (maker := graph.producer(tensor)) and maker.op in MOVES:
+                plan.pass_scale_on(maker)
             plan.coded |= {tensor}
             plan.note(tensor, "coded", f"{tensor} is {'taken' if taken else 'given'} as codes")
 
