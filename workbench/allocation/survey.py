@@ -9,7 +9,6 @@ from workbench.allocation.market import STATIC, WIDE, Formats, Link, Market, Off
 from workbench.formats.names import FormatName
 from workbench.graph.graph import Edge, Graph, Node
 from workbench.graph.layer import Layer
-from workbench.graph.operators import GATED
 from workbench.graph.patterns import source as maker_of
 from workbench.measure.accuracy import Accuracy
 from workbench.measure.budget.pricing import PASSES, price
@@ -89,8 +88,7 @@ class Survey:
             if any(pair.format == plan.table.wide for pair in chain)
             or wide & (chain[-1].serves - {edge.reader if _keeps_8_bits(plan, edge) else ""})
         }
-        gates = sum(plan.graph.by_name[node].op in GATED for node in wide)  # each may add a pair
-        return (len(found) + gates) / (len({edge.tensor for edge in pairs}) + gates or 1)
+        return len(found) / (len({edge.tensor for edge in pairs}) or 1)
 
     def modelled(self, rounded: Collection[str] = ()) -> Market:
         """Return the market at costs that no clock decides."""

@@ -50,7 +50,7 @@ TABLE = KernelTable(
         "MatMul": Kernel(narrow=(1,), takes_bias=True),
         "MaxPool": Kernel(limits=(limits.gives_indices,)),
         "Pow": Kernel(_first_two, limits=(_computed_parameters,)),
-        "Sigmoid": Kernel(wide_result=WIDE_UNIT),
+        **dict.fromkeys(("HardSigmoid", "Sigmoid"), Kernel(wide_result=WIDE_UNIT)),
         "Tanh": Kernel(wide_result=_TANH),
     },
     activations=UINT8,
