@@ -372,7 +372,7 @@ def test_a_16_bit_layer_with_an_outlier_in_its_output_keeps_one_step():
     def per_channel(offset):
         proto = model(
             "(float[4, 64] x) => (float[4, 64] y) { y = Gemm(x, w, b) }",
-            w=(64, 64),
+            w=np.random.default_rng(0).normal(size=(64, 64)) * np.geomspace(0.02, 0.2, 64),
             b=np.r_[offset, np.zeros(63)],
         )
         return "y" not in declined(wb.quantize(proto, feeds(proto), WIDE), "channel_scales")

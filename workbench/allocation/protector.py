@@ -136,8 +136,10 @@ class Protector:
         best = approach.to(aim + room, enough + room, too_dear, thrift=not wide)
         summary = f"and {_reached(best)} with these choices"
         if best.level < aim:
-            unreachable = best.formats == market.exact
-            summary += f"; {aim:g} dB " + ("is out of reach" if unreachable else f"would {price}")
+            more = "more" if wide and best.level >= enough else f"{aim:g} dB"
+            summary += f"; {more} " + (
+                "is out of reach" if best.formats == market.exact else f"would {price}"
+            )
         return advice(best.formats)._replace(summary=summary)
 
     def _limit(self, surveyed: Survey, market: Market, usual: float) -> tuple[Limit, str]:

@@ -8,7 +8,8 @@ from workbench.graph.patterns import results
 from workbench.passes.base import Pass
 from workbench.plan.draft import Draft
 
-#: A shift of a whole channel does the harm of noise this many times its size, which averages out.
+#: Noise averages out over a channel's places, and a shift does not. So that counts for the fourth
+#: root of their number, up to this.
 _COHERENT = 4
 
 
@@ -54,7 +55,8 @@ def _offsets_weigh_more(plan: Draft, statistics: Statistics, layer: Layer) -> bo
     )
     if not (data and summary and edge and data.format == table.wide):
         return False
-    shift = _COHERENT * table.wide_error * float(numbers.grid(edge, plan.quantizers[edge][0]).step)
+    weight = min((summary.count / summary.feeds) ** 0.25, _COHERENT)
+    shift = weight * table.wide_error * float(numbers.grid(edge, plan.quantizers[edge][0]).step)
     seen = summary.divided(data.factor.values) if data.factor else summary
     power = np.square(seen.sample, dtype=float).mean() * layer.weight.size / layer.outputs
     peaks = table.weights.along(layer.channel_axis).peaks(numbers.constant(layer.weight_edge))

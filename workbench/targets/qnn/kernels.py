@@ -4,11 +4,10 @@ import json
 import math
 import re
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 from workbench.graph.graph import Graph
-from workbench.graph.operators import QDQ
+from workbench.graph.operators import MOVES, QDQ
 from workbench.io.shapes import free_inputs
 from workbench.targets.base import KernelRun
 from workbench.targets.numbering import numbered, numbers_in, restored
@@ -27,37 +26,41 @@ _CONVERTS = "it converts between types or layouts"
 
 
 def compiled(graph: Graph, **options: str) -> list[KernelRun]:
-    """Compile a model, and return its kernels in the order of its nodes, with no times."""
+    """Compile a model, and return its kernels in the order of its nodes, with no times.
+
+    The trace is of the last round of partitioning alone, so it serves only for the reasons.
+    """
     process = Process(numbered(graph), **_TRACING, **options)
     try:
-        path = process.folder / "qnn_op_trace.json"  # there is none if it took no node at all
-        trace = json.loads(path.read_bytes()) if path.exists() else {}
-        reasons = {each["node_name"]: each["reason"] for each in trace.get("unsupported_nodes", ())}
-        pieces = enumerate(trace.get("subgraph_traces", ()), 1)
-        found = [each for n, piece in pieces for each in _on_npu(graph, process.folder, piece, n)]
+        traces = [json.loads(path.read_bytes()) for path in process.folder.glob("*_op_trace.json")]
+        dumps = (json.loads(path.read_bytes()) for path in process.folder.glob("*[0-9].json"))
+        pieces = sorted((list(_on_npu(graph, dump["graph"])) for dump in dumps), key=_start)
     finally:
         process.close()
-    found += _on_cpu(graph, process.on_cpu, reasons)
+    refused = (node for trace in traces for node in trace["unsupported_nodes"])
+    found = list(_on_cpu(graph, process.on_cpu, {n["node_name"]: n["reason"] for n in refused}))
+    for number, piece in enumerate(pieces, 1):
+        found += [(place, kernel._replace(piece=number)) for place, kernel in piece]
     return [kernel for _, kernel in sorted(found, key=lambda placed: placed[0])]
 
 
-def _on_npu(
-    graph: Graph, folder: Path, piece: Mapping[str, Any], number: int
-) -> Iterator[tuple[int, KernelRun]]:
-    made, place = json.loads((folder / f"{piece['graph_name']}.json").read_bytes())["graph"], 0
-    for mapping in piece["op_mappings"]:
-        kind, kernel = mapping["dst_qnn_op_type"], made["nodes"][mapping["dst_name"]]
-        sources = numbers_in(*(each["name"] for each in mapping["sources"] if each["type"] == "OP"))
-        work = [n for n in sources if graph.nodes[n].op not in QDQ]
-        place = min(work, default=max(sources, default=place))
+def _start(piece: list[tuple[int, KernelRun]]) -> int:
+    return min(place for place, _ in piece)
+
+
+def _on_npu(graph: Graph, made: Mapping[str, Any]) -> Iterator[tuple[int, KernelRun]]:
+    """A kernel that the provider added has no node's name, and goes with one of its tensors."""
+    everywhere = numbers_in(*made["nodes"], *made["tensors"])
+    for name, kernel in made["nodes"].items():
+        kind, tensors = kernel["type"], kernel["output_names"] + kernel["input_names"]
+        place = (numbers_in(name) or numbers_in(*tensors) or everywhere or [0])[0]
         node = graph.nodes[place]
-        tensors = (made["tensors"][t] for t in kernel["input_names"] + kernel["output_names"])
-        integer = _FLOATS.isdisjoint(tensor["data_type"] for tensor in tensors)
-        serves = kind in ("Reshape", "Transpose") and node.op in ("Conv", "Gemm", "MatMul")
-        if not work or serves or kind in _CONVERSIONS:
-            yield place, KernelRun(node.name, kind, False, math.nan, _CONVERTS, number)
+        serves = kind in ("Reshape", "Transpose") and node.op not in MOVES
+        if not numbers_in(name) or node.op in QDQ or serves or kind in _CONVERSIONS:
+            yield place, KernelRun(node.name, kind, False, math.nan, _CONVERTS)
         else:
-            yield place, KernelRun(node.name, kind, integer, math.nan, "", number)
+            integer = _FLOATS.isdisjoint(made["tensors"][t]["data_type"] for t in tensors)
+            yield place, KernelRun(node.name, kind, integer, math.nan)
 
 
 def _on_cpu(
