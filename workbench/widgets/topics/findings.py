@@ -28,7 +28,7 @@ def findings(subject: Measured) -> Iterator[list[Json]]:
 def describe(row: dict[Any, Any], recipe: Recipe | None) -> Json:
     """Put a row of `bench.diagnose(recipe)` into words."""
     return {
-        "cause": row["cause"].replace("_", " ").capitalize(),
+        "cause": _title(row["cause"]),
         "kind": row["kind"],
         "severity": row["severity"],
         "nodes": list(row["nodes"]),
@@ -38,3 +38,8 @@ def describe(row: dict[Any, Any], recipe: Recipe | None) -> Json:
         "advice": row["advice"],
         "verdict": row["verdict"],
     }
+
+
+def _title(cause: str) -> str:
+    title = " ".join(word.upper() if word in ("cpu", "npu") else word for word in cause.split("_"))
+    return title[0].upper() + title[1:]
