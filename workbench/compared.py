@@ -10,8 +10,9 @@ from workbench.bench import Workbench, check_interface, files_of
 from workbench.diagnose import as_imported, diagnose_device, diagnose_pairs, diagnose_parting
 from workbench.errors import WorkbenchError
 from workbench.files import StrPath
+from workbench.graph.graph import Graph
 from workbench.io.load import Libraries, Model, ModelFile, load
-from workbench.io.shapes import Shapes, free_inputs, in_words
+from workbench.io.shapes import Shapes, free_inputs, in_words, is_fixed
 from workbench.measure.baseline import Baseline, Conditions, Metric
 from workbench.measure.original import Original
 from workbench.measure.stored import Stored
@@ -123,6 +124,7 @@ def compare(
     files = [load(original, custom_ops), load(other, custom_ops)]
     check_interface(files[0], files[1], "The original", "the other model")
     files = [file.with_shapes(shapes) for file in files]
+    files[0] = files[0].with_shapes(_fixed_in(files[1].graph, free_inputs(files[0].graph)))
     rollout = Rollout.of(files[0], state or {}, providers)
     conditions = Conditions(metric, higher_is_better, outputs or {}, rollout, threads)
     conditions.check(files[0].graph)
@@ -145,3 +147,8 @@ def compare(
     )
     baseline = Baseline(lambda: first.graph, samples, conditions, files_of(*files, samples))
     return Compared(first, second, baseline, runtime, notes)
+
+
+def _fixed_in(other: Graph, inputs: list[str]) -> dict[str, Any]:
+    """Return the shapes that the other file has fixed for these inputs, which the data must fit."""
+    return {name: shape for name in inputs if is_fixed(shape := other.shape(name))}

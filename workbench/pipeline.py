@@ -59,7 +59,9 @@ class Pipeline:
         if not (preparing := sum(isinstance(each, PreparePass) for each in passes)):
             self._check(records)
         defaults = {each.default for each in passes if isinstance(each, Formats)}
-        integers = self.data.feeds is not None and defaults <= {"auto", "w8a8"}
+        integers = self.data.feeds is not None and (
+            defaults <= {"auto", "w8a8"} or table.all_integer
+        )
         for count, each in enumerate(track(passes, "Running passes"), 1):
             if isinstance(each, PreparePass) and each.for_integers and not integers:
                 record = _skipped(each, plan, "it only pays where layers are w8a8")

@@ -95,7 +95,7 @@ class Result(Quantization):
 
     @property
     def _stamped(self) -> Graph:
-        grids = end_grids(self.file, self.plan.graph)
+        grids = end_grids(self.file)
         return metadata.stamped(self.file, self.target.name, self.recipe.to_toml(), grids)
 
     def save(self, path: StrPath) -> None:

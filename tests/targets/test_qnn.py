@@ -99,6 +99,13 @@ BODIES = {
     "many gains": between_convs(
         "t = Tanh(a) h = Conv<group = 288>(t, gains)", 288, gains=np.ones((288, 1, 1, 1))
     ),
+    "padding beyond the range": between_convs(
+        "h = Pad(a, pads, low)", pads=[0, 0, 1, 1] * 2, low=-9.0
+    ),
+    "batchnorm that no layer takes": between_convs(
+        "t = Tanh(a) n = BatchNormalization(t, gain, b, b, gain) h = Relu(n)",
+        gain=np.linspace(1, 2, 8),
+    ),
     "norm": between_convs("h = InstanceNormalization(a, gain, b)", gain=np.linspace(1, 2, 8)),
     "kernels without 16 bits": between_convs(
         "e = Softplus(a) l = Log(e) h = PRelu(l, s)", s=(8, 1, 1)
@@ -144,6 +151,24 @@ def test_an_output_that_is_codes_can_be_read_in_another_width():
     proto.graph.output.append(onnx.helper.make_tensor_value_info("a", 1, [1, 8, 8, 8]))
     recipe = PLAIN.enable("formats", nodes={"a": "w8a16"}).enable("integer_io")
     assert_whole_and_right(wb.quantize(proto, feeds(proto), recipe))
+
+
+@needs_qnn
+def test_a_relu6_is_left_to_its_range_whatever_the_last_bit_of_its_step():
+    proto = between_convs("h = Clip(a, zero, six)", zero=0.0, six=6.0)
+    result = wb.quantize(proto, [{"x": 4 * each["x"]} for each in feeds(proto)], PLAIN)
+    assert "Clip" not in ops(result.model)
+    assert_whole_and_right(result)
+
+
+@needs_qnn
+def test_a_map_of_classes_keeps_its_axis():
+    proto = model(
+        """(float[1, 8, 8, 8] x) => (float[1, 8, 8, 8] y, int64[1, 1, 8, 8] best) {
+            y = Conv(x, w) best = ArgMax<axis = 1>(y) }""",
+        w=(8, 8, 1, 1),
+    )
+    assert_whole_and_right(wb.quantize(proto, feeds(proto), PLAIN))
 
 
 @needs_qnn
@@ -300,7 +325,10 @@ def test_a_crash_of_the_back_end_is_a_verdict(monkeypatch, tmp_path):
     (script := tmp_path / "worker.py").write_text("import os; os._exit(139)")
     monkeypatch.setattr(backend, "WORKER", script)
     monkeypatch.setattr(qnn.Qnn, "emulated", True)
-    verdict = wb.quantize(residual(), feeds(residual()), PLAIN).verdict
+    result = wb.quantize(residual(), feeds(residual()), PLAIN)
+    result.report(tmp_path / "report.html")
+    assert (result.pieces, result.diagnose().cause[0]) == (None, "runtime_mismatch")
+    verdict = result.verdict
     assert verdict.status == "damaged"
     assert verdict.reasons[0] == "QNN's back end cannot open the model: it crashed."
 

@@ -107,10 +107,7 @@ def _mismatch(model: Measurement, found: Confirmation, mend: Mend) -> Finding:
 
 def _float_nodes(model: Measurement) -> list[str]:
     """The compiler may take a float node and fail later, where a chip with no floats refuses it."""
-    try:
-        return [k.node for k in model.target.kernels_without_float(model.file) if not k.piece]
-    except WorkbenchError:
-        return []
+    return [k.node for k in model.target.kernels_without_float(model.file) if not k.piece]
 
 
 def _usual(title: str) -> str:
@@ -172,7 +169,7 @@ def _fallbacks(model: Measurement, mend: Mend) -> Iterator[Finding]:
         evidence += f" An NPU without float arithmetic leaves them to the CPU, and {_cut(pieces)}."
         advice = "Give these nodes their pairs, or check that the device's NPU computes in float."
         suspect = Suspect("float_on_npu", "speed", list(dict.fromkeys(floats["node"])), evidence)
-        yield _counted(model, mend, suspect, MEDIUM if (pieces or 0) > 1 else LOW, advice)
+        yield _counted(model, mend, suspect, LOW if pieces == 1 else MEDIUM, advice)
 
 
 def _counted(
@@ -193,6 +190,8 @@ def _in_float(model: Measurement) -> int:
 
 
 def _cut(pieces: int | None) -> str:
+    if pieces is None:
+        return "cannot open the model"
     return f"gets the model in {counted(pieces, 'piece')}" if pieces else "gets none of the model"
 
 

@@ -12,11 +12,12 @@ from workbench.io.shapes import with_end_types
 _CODES = TensorProto.INT8, TensorProto.UINT8, TensorProto.INT16, TensorProto.UINT16
 
 
-def end_grids(graph: Graph, original: Graph) -> dict[str, Grid]:
-    """Return the grid of each, as the DQ after it or the Q before it says."""
+def end_grids(graph: Graph, original: Graph | None = None) -> dict[str, Grid]:
+    """Return the grid of each, or of any that is codes, as the DQ after it or the Q before says."""
     found = {}
     for tensor in (*graph.inputs, *graph.outputs):
-        if graph.dtype(tensor) in _CODES and original.dtype(tensor) == TensorProto.FLOAT:
+        was_float = original is None or original.dtype(tensor) == TensorProto.FLOAT
+        if was_float and graph.dtype(tensor) in _CODES:
             grids = {_grid(graph, node) for node in _halves(graph, tensor, tensor in graph.inputs)}
             if len(grids) == 1 and (grid := grids.pop()) and grid.axis is None:
                 found[tensor] = grid

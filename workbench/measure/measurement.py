@@ -156,14 +156,14 @@ class Measurement(ABC):
 
     @property
     def pieces(self) -> int | None:
-        """How many graphs an NPU gets, with trips to the CPU between them. None for a CPU."""
-        return max(self.kernels["piece"], default=0) if self.target.emulated else None
+        """How many graphs an NPU gets, with trips to the CPU between them, if it can tell."""
+        return max(self.kernels["piece"], default=None) if self.target.emulated else None
 
     @cached_property
     def pieces_without_float(self) -> int | None:
         """The same for an NPU that has no float arithmetic, as many small ones lack."""
         kernels = self.target.kernels_without_float(self.file)
-        return max((each.piece for each in kernels), default=0) if self.target.emulated else None
+        return max((each.piece for each in kernels), default=None)
 
     @property
     def worst_samples(self) -> pd.DataFrame:

@@ -23,8 +23,8 @@ class Inputs:
                 seen = listed(map(str, (*others, found[name])), 3)
                 raise WorkbenchError(
                     f"{runtime} takes no free size, and the data gives {name!r} several shapes: "
-                    f"{seen}. Pad or resize the samples to one, and name it: "
-                    f"shapes={ {name: (1, *found[name][1:])} }."
+                    f"{seen}. Name one, as in shapes={ {name: (1, *found[name][1:])} }. Batches "
+                    "are regrouped to fit it, but samples of other sizes need padding or resizing."
                 )
         return found
 

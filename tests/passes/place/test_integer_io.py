@@ -106,3 +106,15 @@ def test_such_a_file_is_compared_and_opened_again_with_float_data():
     assert "high" not in set(compared.diagnose().severity)
     again = wb.quantize(result.model, data, CODED, reference=residual())
     np.testing.assert_array_equal(by_hand(again.model, data), by_hand(result.model, data))
+
+
+def test_a_file_that_is_written_again_still_says_its_steps():
+    file = wb.quantize(residual(), data := feeds(residual()), CODED).model
+    np.testing.assert_array_equal(by_hand(wb.quantize(file).model, data), by_hand(file, data))
+
+
+def test_float16_ends_stay_and_it_says_so():
+    proto = model(
+        "(float16[1, 8] x) => (float16[1, 8] y) { y = MatMul(x, w) }", w=np.eye(8, dtype=np.float16)
+    )
+    assert "leaves 'x' float" in wb.quantize(proto, feeds(proto), CODED).notes[0]

@@ -89,3 +89,8 @@ def test_the_flag_does_the_same(tmp_path, monkeypatch):
     done = CliRunner().invoke(app, "quantize model.onnx --shape x=1x4x6x6 -o out.onnx")
     assert done.exit_code == 0, done.output
     assert shapes_of(onnx.load("out.onnx")) == [[1, 4, 6, 6], [1, 64]]
+
+
+def test_such_a_file_is_compared_with_its_free_original():
+    file = wb.quantize(FREE, STACK, shapes={"x": (2, 4, 6, 6)}).model
+    assert wb.compare(FREE, file, STACK).accuracy.worst_sqnr > 30

@@ -1,6 +1,8 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from onnx import TensorProto
+
 from workbench.calibration.statistics import Statistics
 from workbench.calibration.summary import holds_mask
 from workbench.errors import WorkbenchError
@@ -10,6 +12,8 @@ from workbench.graph.operators import MOVES
 from workbench.passes.base import Pass
 from workbench.passes.options import option
 from workbench.plan.draft import Draft
+
+_FLOATS = TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.DOUBLE
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,7 @@ class IntegerIo(Pass):
     def apply(self, plan: Draft, statistics: Statistics) -> None:
         graph = plan.graph
         ends = [*graph.inputs * self.inputs, *graph.outputs * self.outputs]
-        for tensor in filter(graph.activations.__contains__, dict.fromkeys(ends)):
+        for tensor in (t for t in dict.fromkeys(ends) if graph.dtype(t) in _FLOATS):
             taken = tensor in graph.inputs
             edges = [edge for edge in plan.value_edges(tensor) if taken or not edge.reader]
             if reason := _obstacle(plan, statistics, tensor, edges):
@@ -60,6 +64,8 @@ class IntegerIo(Pass):
 
 def _obstacle(plan: Draft, statistics: Statistics, tensor: str, edges: list[Edge]) -> str | None:
     graph, pairs = plan.graph, [plan.quantizers[e][0] for e in edges if e in plan.quantizers]
+    if tensor not in graph.activations:
+        return "it is no float32 that depends on the values fed"
     if PAST.fullmatch(tensor) or PRESENT.fullmatch(tensor) or tensor in (ENCODED, SOURCE):
         return "it is what a language model remembers"
     if not edges or (tensor in graph.inputs and tensor in graph.outputs):

@@ -19,6 +19,8 @@ class AffineConv(PreparePass):
     No layer can take them in where the next one pads. As a Mul and an Add, each would round the
     values again, and the Add would stop `equalize`. The Conv rounds once, holds both exactly, and
     absorbs factors on either side. It is skipped unless layers are to be `w8a8`.
+
+    On an NPU, any BatchNormalization that is left becomes such a Conv too.
     """
 
     for_integers = True
@@ -29,7 +31,7 @@ class AffineConv(PreparePass):
             layer = Layer.of(graph, made_by(graph, activation, 0, "Conv"))
             if layer is None or not (chain := _chain_after(graph, activation, layer)):
                 continue
-            nodes, (scale, shift) = [each.node for each in chain], composed(chain, layer.outputs)
+            nodes, (_, shift) = [each.node for each in chain], composed(chain, layer.outputs)
             if not shift.any() or not _feeds_a_conv(graph, nodes[-1]):
                 continue
             if any(
@@ -37,14 +39,23 @@ class AffineConv(PreparePass):
             ):
                 plan.decline(nodes[0], "it has imported quantizers")
                 continue
-            weight = scale.reshape(-1, *[1] * (layer.weight.ndim - 1)).astype(np.float32)
-            conv = Chain(plan, nodes[-1], activation.output)
-            conv.add(
-                "Conv", weight, shift.astype(np.float32), name=nodes[-1].name, group=len(scale)
-            )
-            conv.replace(nodes)
-            for node in nodes:
-                plan.note(node, "rewritten", f"it is part of the depthwise Conv {nodes[-1].name}")
+            _as_conv(plan, chain, layer.weight.ndim, layer.outputs)
+        for norm in plan.nodes("BatchNormalization") if plan.table.all_integer else ():
+            shape = graph.shape(norm.inputs[0]) or ()
+            channels = shape[1] if len(shape) > 2 and isinstance(shape[1], int) else 0
+            free = not plan.is_replaced(norm) and not plan.quantizer(norm.inputs[0])
+            if free and (affine := as_affine(graph, norm, len(shape), channels)):
+                _as_conv(plan, [affine], len(shape), channels)
+
+
+def _as_conv(plan: Rewrite, chain: list[Affine], rank: int, channels: int) -> None:
+    nodes, (scale, shift) = [each.node for each in chain], composed(chain, channels)
+    weight = scale.reshape(-1, *[1] * (rank - 1)).astype(np.float32)
+    conv = Chain(plan, nodes[-1], chain[0].source)
+    conv.add("Conv", weight, shift.astype(np.float32), name=nodes[-1].name, group=channels)
+    conv.replace(nodes)
+    for node in nodes:
+        plan.note(node, "rewritten", f"it is part of the depthwise Conv {nodes[-1].name}")
 
 
 def _chain_after(graph: Graph, activation: Node, layer: Layer) -> list[Affine]:

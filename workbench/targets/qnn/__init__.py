@@ -1,5 +1,6 @@
 """Qualcomm's NPU, by ONNX Runtime's QNN provider: simulated, then confirmed in its back end."""
 
+from contextlib import suppress
 from importlib.util import find_spec
 
 from workbench.graph.graph import Graph
@@ -7,7 +8,7 @@ from workbench.lowering.lowered import Lowered
 from workbench.plan.plan import Plan
 from workbench.runtime.session import Session
 from workbench.targets.base import Feeds, KernelRun, Runner, Target
-from workbench.targets.qnn.backend import Backend
+from workbench.targets.qnn.backend import Backend, CannotRun
 from workbench.targets.qnn.kernels import compiled
 from workbench.targets.qnn.quirks import legalized
 from workbench.targets.qnn.table import TABLE
@@ -50,10 +51,16 @@ class Qnn(Target):
         return Backend(graph) if self.emulated else None
 
     def kernels(self, graph: Graph, feeds: Feeds, threads: int) -> list[KernelRun]:
-        return compiled(graph) if self.emulated else []
+        return self._compiled(graph)
 
     def kernels_without_float(self, graph: Graph) -> list[KernelRun]:
-        return compiled(graph, soc_model=_WITHOUT_FLOATS) if self.emulated else []
+        return self._compiled(graph, soc_model=_WITHOUT_FLOATS)
+
+    def _compiled(self, graph: Graph, **options: str) -> list[KernelRun]:
+        """A model that it cannot open has no kernels. The confirmation tells why."""
+        with suppress(CannotRun):
+            return compiled(graph, **options) if self.emulated else []
+        return []
 
 
 TARGET = Qnn()

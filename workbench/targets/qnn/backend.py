@@ -22,6 +22,10 @@ from workbench.progress import check
 WORKER = Path(__file__).with_name("worker.py")
 
 
+class CannotRun(WorkbenchError):  # noqa: N818
+    """The back end has refused a model or a feed, or has crashed."""
+
+
 class Process:
     """One compiled model, with these options of the provider. It runs one feed at a time."""
 
@@ -69,7 +73,7 @@ class Process:
                     check()
                 crash = {"error": "it crashed."}
                 if "error" in (reply := json.loads(line.result()) if line.result() else crash):
-                    raise WorkbenchError(f"QNN's back end {failing}: {reply['error']}")
+                    raise CannotRun(f"QNN's back end {failing}: {reply['error']}")
             except BaseException:
                 self.close()
                 raise

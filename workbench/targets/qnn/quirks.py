@@ -29,11 +29,16 @@ def legalized(lowered: Lowered, plan: Plan) -> Lowered:
             edits[node.name] = partial(_with_pads, pads)
         elif node.op == "Gather" and plan.graph.dtype(node.inputs[0]) == TensorProto.BOOL:
             edits[node.name] = _on_whole_numbers
+        elif node.op in ("ArgMax", "ArgMin") and node.attribute("keepdims", 1):
+            edits[node.name] = _then_unsqueezed
         elif node.op in ("GRU", "LSTM") and "clip" not in node.attributes:
             edits[node.name] = _refused
-    edits |= {node.name: _behind_a_pair for node in _working_clamps(lowered.graph, plan)}
     edits |= {node.name: _with_two_taps for node in _gains(lowered.graph)}
-    return lowered.edited(edits).edited(float_fences(plan, _fence))
+    clamps = dict(_absorbed_clamps(lowered.graph, plan))
+    edits |= {node.name: _behind_a_pair for node, cuts in clamps.items() if cuts}
+    # A range that passes a Clip's bound by the last bit of a float would turn its kernel to float.
+    idle = {n.output: n.inputs[0] for n, cuts in clamps.items() if not cuts and n.op == "Clip"}
+    return lowered.edited(edits).edited(float_fences(plan, _fence)).bypassed(idle)
 
 
 def _fence(build: Builder, node: Node) -> None:
@@ -56,21 +61,18 @@ def _with_integer_bias(build: Builder, norm: Node) -> None:
     return build.append(replace(norm, inputs=(*norm.inputs[:2], read)))
 
 
-def _working_clamps(graph: Graph, plan: Plan) -> Iterator[Node]:
-    """Yield each clamp that cuts more than the pair after it, whose scale other tensors share.
-
-    It would turn the kernel before it to float.
-    """
+def _absorbed_clamps(graph: Graph, plan: Plan) -> Iterator[tuple[Node, bool]]:
+    """Yield each clamp before a Q, and whether it cuts more than that Q's shared scale does."""
     for clamp in (node for node in graph.nodes if node.op in CLAMPS and plan.is_absorbed(node)):
         quantize, bounds = graph.sole_reader(clamp.output), clamp_bounds(graph, clamp)
         if quantize and quantize.op == "QuantizeLinear" and bounds:
             step, zero = (graph.constants[tensor] for tensor in quantize.inputs[1:])
             grid = Grid(Integer.of(zero), step, zero)
-            if grid.low + step / 2 <= bounds[0] or grid.high - step / 2 >= bounds[1]:
-                yield clamp
+            yield clamp, bool(grid.low + step / 2 <= bounds[0] or grid.high - step / 2 >= bounds[1])
 
 
 def _behind_a_pair(build: Builder, clamp: Node) -> None:
+    """Such a clamp needs a kernel of its own, or it would turn the one before it to float."""
     (quantize,), value = build.graph.readers(clamp.output), clamp.inputs[0]
     for op in ("QuantizeLinear", "DequantizeLinear"):
         value = build.add(op, value, *quantize.inputs[1:], name=f"{clamp.name}/{op}")
@@ -117,6 +119,13 @@ def _pads_for_ceiling(graph: Graph, pool: Node) -> list[int] | None:
 
 def _with_pads(pads: list[int], build: Builder, pool: Node) -> None:
     build.append(pool.with_attributes(pads=pads, ceil_mode=None, count_include_pad=None))
+
+
+def _then_unsqueezed(build: Builder, choice: Node) -> None:
+    """With `keepdims`, a change of layout moves past it, and the output has the wrong size."""
+    flat, axes = build.names.fresh(choice.name), np.array([choice.attribute("axis", 0)])
+    build.append(replace(choice.with_attributes(keepdims=0), outputs=(flat,)))
+    build.add("Unsqueeze", flat, axes, name=f"{flat}/Unsqueeze", output=choice.output)
 
 
 def _on_whole_numbers(build: Builder, gather: Node) -> None:

@@ -15,10 +15,10 @@ NORMS = frozenset({"InstanceNormalization", "LayerNormalization"})
 
 _OTHERS = frozenset({
     "Abs", "Cos", "Div", "Elu", "Exp", "Gelu", "GlobalMaxPool", "LogSoftmax", "LpNormalization",
-    "Max", "Min", "Neg", "Pad", "Reciprocal", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum",
+    "Max", "Min", "Neg", "Reciprocal", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum",
     "Sin", "Softmax", "Softplus", "Sqrt", "Sub", "Where",
 })  # fmt: skip
-_COPIES = frozenset({"Expand", "GatherElements", "SpaceToDepth", "Tile"})
+_COPIES = frozenset({"Expand", "GatherElements", "Pad", "SpaceToDepth", "Tile"})
 _DECISIONS = frozenset(
     {"ArgMax", "ArgMin", "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"}
 )
