@@ -409,6 +409,21 @@ def test_a_16_bit_layer_with_an_outlier_in_its_output_keeps_one_step():
     assert not per_channel(3000)
 
 
+def test_a_shift_counts_for_more_over_many_places_only_where_one_step_costs_little():
+    def per_channel(side, narrowest):
+        signs = np.random.default_rng(0).choice([-1, 1], size=(16, 16, 1, 1))
+        proto = model(
+            f"""(float[1, 16, {side}, {side}] x) => (float[1, 16, {side}, {side}] y) {{
+                c = Conv(x, w) y = Relu(c) }}""",
+            w=signs * np.r_[1, np.full(15, narrowest)].reshape(16, 1, 1, 1),
+        )
+        return "c" not in declined(wb.quantize(proto, feeds(proto), WIDE), "channel_scales")
+
+    assert per_channel(side=1, narrowest=0.55)
+    assert not per_channel(side=16, narrowest=0.55)
+    assert per_channel(side=16, narrowest=0.45)
+
+
 def test_an_uneven_output_gets_16_bits_and_no_float():
     proto = model(
         """(float[1, 16] x) => (float[1, 32] y) {

@@ -9,7 +9,7 @@ from workbench.passes.base import Pass
 from workbench.plan.draft import Draft
 
 #: Noise averages out over a channel's places, and a shift does not. So that counts for the fourth
-#: root of their number, up to this.
+#: root of their number, up to this, where one step costs the median channel less than a bit.
 _COHERENT = 4
 
 
@@ -55,10 +55,11 @@ def _offsets_weigh_more(plan: Draft, statistics: Statistics, layer: Layer) -> bo
     )
     if not (data and summary and edge and data.format == table.wide):
         return False
-    weight = min((summary.count / summary.feeds) ** 0.25, _COHERENT)
-    shift = weight * table.wide_error * float(numbers.grid(edge, plan.quantizers[edge][0]).step)
+    peaks = table.weights.along(layer.channel_axis).peaks(numbers.constant(layer.weight_edge))
+    shift = table.wide_error * float(numbers.grid(edge, plan.quantizers[edge][0]).step)
+    if np.median(peaks) >= peaks.max() / 2:
+        shift *= min((summary.count / summary.feeds) ** 0.25, _COHERENT)
     seen = summary.divided(data.factor.values) if data.factor else summary
     power = np.square(seen.sample, dtype=float).mean() * layer.weight.size / layer.outputs
-    peaks = table.weights.along(layer.channel_axis).peaks(numbers.constant(layer.weight_edge))
     added = table.weights.noise(2 * float(peaks.max())) - table.weights.noise(2 * peaks).mean()
     return bool(shift**2 > power * added)
