@@ -90,6 +90,7 @@ def test_the_command_serves_the_tour_and_asks_for_no_news(tmp_path):
 
         assert get("api/contents/01_tour.ipynb")["content"]["cells"]
         assert "/lab/tree/01_tour.ipynb?token=" in log.read_text()
+        assert "yarn" not in log.read_text()  # a package.json above the environment can break it
         assert get("lab/api/news") == {"news": []}
         assert get("lab/api/update") == {"notification": None}
     finally:

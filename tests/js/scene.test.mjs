@@ -4,7 +4,7 @@ import { signal } from "#static/core/signals.js";
 import { Camera } from "#static/graph/camera.js";
 import { boxOf, scenery } from "#static/graph/scene.js";
 import { LayoutWorker } from "#static/graph/worker.js";
-import { chain, diffOf, fakeWorkers, folded, settled } from "./support.js";
+import { chain, diffOf, fakeWorkers, folded, settled } from "./support.mjs";
 
 /** The Graph tab without its elements. The node in row `n` is at y = 18 + 100 n. */
 function showing(first) {

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { outline } from "#static/graph/outline.js";
 import { contents, marksIn } from "#static/graph/summary.js";
-import { folded } from "./support.js";
+import { folded } from "./support.mjs";
 
 const shown = (diff, open = []) =>
   outline(diff, { open: (name) => open.includes(name), changedOnly: false, shapes: false });

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { describe, edgeId, nodeId, read } from "#static/graph/layout.js";
 import { LayoutWorker } from "#static/graph/worker.js";
-import { chain, diffOf, fakeWorkers } from "./support.js";
+import { chain, diffOf, fakeWorkers } from "./support.mjs";
 
 test("dagre is told of frames, ports and edges, but not of stubs", () => {
   const scopes = [{ path: "a", owner: "c", parent: "" }];

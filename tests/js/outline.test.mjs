@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { outline } from "#static/graph/outline.js";
 import { stopsIn } from "#static/graph/search.js";
-import { chain, diffOf } from "./support.js";
+import { chain, diffOf } from "./support.mjs";
 
 const CHANGED = { change: "changed" };
 const shown = (diff, options) =>

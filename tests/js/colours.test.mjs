@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { signal } from "#static/core/signals.js";
 import { colours } from "#static/graph/colours.js";
-import { connected, settled } from "./support.js";
+import { connected, settled } from "./support.mjs";
 
 const [INTEGER, FLOAT] = [{ integer: true }, { integer: false }];
 

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { root, signal } from "#static/core/signals.js";
-import { connected, settled } from "./support.js";
+import { connected, settled } from "./support.mjs";
 
 const KEY = '["accuracy",{}]';
 const asked = (sent) => sent("watch").map(({ keys }) => keys);

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { computed, computedJson, effect, onCleanup, root, signal } from "#static/core/signals.js";
-import { settled } from "./support.js";
+import { settled } from "./support.mjs";
 
 function watch(read) {
   const seen = [];

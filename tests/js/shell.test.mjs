@@ -4,7 +4,7 @@ import { signal } from "#static/core/signals.js";
 import { parseNames, parseTable } from "#static/shell/options.js";
 import { ALL, LAST, selection, whileOpen } from "#static/shell/selection.js";
 import { stepChoices } from "#static/shell/stepper.js";
-import { connected, settled } from "./support.js";
+import { connected, settled } from "./support.mjs";
 
 test("names are one to a line, and may have spaces and commas", () => {
   assert.deepEqual(parseNames(" conv 1 \n\na,b\r\n"), ["conv 1", "a,b"]);
