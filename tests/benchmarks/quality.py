@@ -78,12 +78,10 @@ def race(runs, feed, seconds):
 
 def judge(original, files, feeds, runtime, seconds):
     """Return a row of text for the float model, and for each of `files`, which are by tool."""
-    opened, rows = (
-        {"float": RUNTIMES[runtime](original)},
-        {"float": {"tool": "float", "SQNR, dB": ""}},
-    )
-    expected = [opened["float"].run(feed) for feed in feeds]
-    for tool, path in files.items():
+    exact = OnnxRuntime(original)  # OpenVINO may run the float model in 16 bits
+    expected = [exact.run(feed) for feed in feeds]
+    opened, rows = {}, {}
+    for tool, path in {"float": original, **files}.items():
         try:
             model = RUNTIMES[runtime](path)
             sqnr = worst_sqnr(expected, map(model.run, feeds))
@@ -116,5 +114,7 @@ def worst_sqnr(expected, actual):
         return decibels(total[..., 0], total[..., 1]).min(axis=-1)
 
     by_feed = np.array([list(map(energies, *pair)) for pair in zip(expected, actual, strict=True)])
+    if not by_feed[..., 1].any():
+        return "exact"
     bounds = interval(worst(by_feed[list(resamples(len(by_feed))),].sum(axis=1)))
     return with_interval(worst(by_feed.sum(axis=0)), bounds, ".1f")
