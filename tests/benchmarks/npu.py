@@ -10,6 +10,7 @@ switched off and, only if that fails, with it on.
 import argparse
 import logging
 import tempfile
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -83,16 +84,18 @@ def wide_share(path):
 
 
 def judged(path, feeds, expected):
-    try:
-        session, fallback = on_npu(path, fallback=False), "off"
-    except Exception:  # the runtime's errors have no common base
-        session, fallback = on_npu(path, fallback=True), "needed"
+    for fallback in (False, True):
+        with suppress(Exception):  # the runtime's errors have no common base
+            session = on_npu(path, fallback)
+            break
+    else:
+        return {"SQNR, dB": "does not open"}
     parts = session.get_provider_graph_assignment_info()
     return {
         "SQNR, dB": worst_sqnr(expected, (session.run(None, feed) for feed in feeds)),
         "16-bit activations": f"{wide_share(path):.0%}",
         "pieces": str(sum(part.ep_name == qnn.EP_NAME for part in parts)),
-        "CPU fallback": fallback,
+        "CPU fallback": "needed" if fallback else "off",
         "MB": f"{path.stat().st_size / 1e6:.2f}",
     }
 
