@@ -112,7 +112,7 @@ class Baseline:
     def samples(self) -> Samples:
         if self.evaluation is None:
             raise WorkbenchError("Measuring needs data. Pass calibration or evaluation samples.")
-        return self.evaluation
+        return self.evaluation.unrepeated
 
     def writable(self, path: StrPath) -> Path:
         """Return a path to write to, unless it is one of the user's inputs or has no folder."""

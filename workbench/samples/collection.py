@@ -56,6 +56,8 @@ class Samples(Sequence[Feed]):
     _firsts: frozenset[int] = frozenset()
     #: The name of each sample's file, if each has one.
     names: np.ndarray | None = None
+    #: Whether the last feed repeats samples, to fill a batch of a fixed size.
+    filled: bool = False
 
     @property
     def warnings(self) -> list[str]:
@@ -129,7 +131,13 @@ class Samples(Sequence[Feed]):
             sizes=tuple(self.sizes[index] for index in indices),
             labels=self.labels_of(indices),
             names=self._of_feeds(self.names, indices),
+            filled=self.filled and list(indices[-1:]) == [len(self) - 1],
         )
+
+    @cached_property
+    def unrepeated(self) -> Samples:
+        """These samples without a feed that was filled, unless there is no other."""
+        return self[:-1] if self.filled and len(self) > 1 else self
 
     def starts_sequence(self, index: int) -> bool:
         return self._positions[index] in self._firsts

@@ -101,6 +101,7 @@ class _Loader:
             _with_file(provenance, given),
             frozenset(place for place, each in self.kept.items() if self.firsts.intersection(each)),
             np.array([source.sample_files[n].name for n in kept]) if named else None,
+            filled=len(set(kept)) < len(kept),
         )
 
     def _read(self, given: Any) -> tuple[np.ndarray | None, bool]:

@@ -41,6 +41,11 @@ def test_given_shapes_are_in_the_file_and_the_data_is_batched_to_fit():
     assert FREE.SerializeToString() == before
 
 
+def test_samples_that_are_repeated_to_fill_a_batch_are_not_scored():
+    bench = wb.Workbench(FREE, STACK, shapes={"x": (4, 4, 6, 6)})
+    assert (len(bench.calibration), bench.run().accuracy.samples) == (3, 8)
+
+
 def test_they_need_no_data():
     assert shapes_of(wb.quantize(FREE, shapes={"x": [1, 4, 3, 3]}).model) == [[1, 4, 3, 3], [1, 4]]
 

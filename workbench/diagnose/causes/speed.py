@@ -75,9 +75,10 @@ def requantizing(experiment: Experiment) -> Iterator[Suspect]:
         return
     evidence = []
     if islands:
+        evidence.append(f"Codes turn into floats and back around {_by_type(experiment, islands)}.")
+    if islands and len(profile.conversions):  # a runtime may convert inside other kernels
         evidence.append(
-            f"Codes turn into floats and back around {_by_type(experiment, islands)}. The model's "
-            f"{len(profile.conversions)} conversions take "
+            f"The model's {len(profile.conversions)} conversions take "
             f"{_time(profile, profile.conversions.ms.sum())}."
         )
     if concats:

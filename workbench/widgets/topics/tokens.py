@@ -20,7 +20,8 @@ def language(subject: Measured) -> Json | None:
     """Say how many feeds there are to show, or None if it is no language model."""
     if not subject.result.writes:
         return None
-    return {"feeds": len(subject.result.baseline.evaluation or ()), "scale": (FAINTEST, DEEPEST)}
+    feeds = len(subject.result.baseline.samples) if subject.result.measurable else 0
+    return {"feeds": feeds, "scale": (FAINTEST, DEEPEST)}
 
 
 @topic(Urgency.ESTIMATE)
