@@ -109,12 +109,10 @@ class Traffic:
     sizes: Mapping[str, float]
 
     def of(self, node: Node, format: FormatName) -> float:
-        return self._share(node.output) * (2 if format == "w8a16" else 1)
+        return self.share(node.output) * (2 if format == "w8a16" else 1)
 
-    def conversion(self, tensor: str) -> float:
-        return self._share(tensor)
-
-    def _share(self, tensor: str) -> float:
+    def share(self, tensor: str) -> float:
+        """Return what giving a tensor costs in 8 bits, as does converting it."""
         count, values = self._whole
         return (1 / count + self.sizes.get(tensor, 0) / values) / 2
 

@@ -95,7 +95,7 @@ class Survey:
         times, graph = self.times, self.plan.graph
         if self.plan.table.wide:
             traffic = Traffic(self.plan, times.sizes)
-            return self.market(traffic.of, traffic.conversion, rounded)
+            return self.market(traffic.of, traffic.share, rounded)
         whole, size = times.whole, max(graph.nbytes, 1)
 
         def cost(node: Node, name: FormatName) -> float:
@@ -209,7 +209,7 @@ def survey(
 def _keeps_8_bits(plan: Plan, edge: Edge) -> bool:
     """Tell whether an edge has 8 bits even where its reader has 16."""
     kernel = plan.kernel(node) if (node := plan.graph.by_name.get(edge.reader)) else None
-    return kernel is not None and (edge.index in kernel.narrow or not kernel.widens)
+    return kernel is not None and not kernel.is_wide_at(edge.index)
 
 
 def _format(plan: Plan, node: Node) -> FormatName:

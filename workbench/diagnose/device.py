@@ -2,7 +2,6 @@
 
 import math
 from bisect import bisect_left
-from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
@@ -12,7 +11,7 @@ from onnx import TensorProto, helper
 
 from workbench import targets
 from workbench.diagnose.remedies import from_scratch
-from workbench.diagnose.suspect import HIGH, LOW, MEDIUM, Suspect, counted
+from workbench.diagnose.suspect import HIGH, LOW, MEDIUM, Suspect, counted, tallied
 from workbench.diagnose.weighing import Finding
 from workbench.errors import WorkbenchError, listed
 from workbench.graph.graph import Graph, Node
@@ -28,7 +27,7 @@ from workbench.measure.measurement import Measurement
 from workbench.measure.stored import Stored
 from workbench.progress import check
 from workbench.quantization import Quantization
-from workbench.recipe.edits import with_usual_passes
+from workbench.recipe.edits import keeping_none_float, with_usual_passes
 from workbench.runtime.noise import with_fixed_noise
 
 #: In dB: tensors that only round in another order agree better than this.
@@ -48,8 +47,7 @@ def of_result(result: Quantization) -> Iterator[Finding]:
 
     def mend() -> Quantization | None:
         recipe = from_scratch(result.recipe) if imported else with_usual_passes(result.recipe)
-        if any(option.value for option in recipe["keep_float"].options()):
-            recipe = recipe.disable("keep_float")
+        recipe = keeping_none_float(recipe)
         possible = recipe != result.recipe and result.project.calibration
         return result.with_recipe(recipe) if possible else None
 
@@ -196,5 +194,4 @@ def _cut(pieces: int | None) -> str:
 
 
 def _by_type(kernels: pd.DataFrame) -> str:
-    ops = Counter(kernels.drop_duplicates("node")["op"])
-    return listed(f"{count} {op}" for op, count in ops.most_common())
+    return tallied(kernels.drop_duplicates("node")["op"])

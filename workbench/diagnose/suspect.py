@@ -1,13 +1,15 @@
 """What a detector gives: a possible cause, its evidence, and the changes that might mend it."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from workbench.diagnose.remedies import Remedy
+from workbench.errors import listed
 from workbench.measure.accuracy import Accuracy
 from workbench.measure.comparison import Comparison
 from workbench.quantization import Quantization
@@ -50,6 +52,11 @@ def cost(alone: float, without: float) -> float:
     """Return the dB that a model loses when a cause's noise is added to its own."""
     alone, without = np.clip([alone, without], -60, 120)
     return float(10 * np.log10(1 + 10 ** ((without - alone) / 10)))
+
+
+def tallied(ops: Iterable[str]) -> str:
+    """Say how many there are of each operator, the most common first."""
+    return listed(f"{count} {op}" for op, count in Counter(ops).most_common())
 
 
 def counted(count: int, noun: str) -> str:

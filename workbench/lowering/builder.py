@@ -44,6 +44,10 @@ class QdqBuilder(Builder):
     def dequantize(self, codes: str, grid: Grid, label: str) -> str:
         return self._convert("DequantizeLinear", codes, grid, label, "DQ")
 
+    def paired(self, tensor: str, grid: Grid, label: str) -> str:
+        """Return a tensor after a Q and its DQ."""
+        return self.dequantize(self.quantize(tensor, grid, label), grid, label)
+
     def stored(self, codes: Array, grid: Grid, label: str) -> str:
         """Store codes as a constant, and return them dequantized."""
         return self.dequantize(self.constant(codes, f"{label}/codes"), grid, label)

@@ -66,7 +66,7 @@ def _sigmoid(emitter: Emitter, edge: Edge, label: str) -> str:
     else:
         x = emitter.deliver(edge)
     gate = emitter.once("Sigmoid", x, name=f"{label}/Sigmoid")
-    return emitter.dequantize(emitter.quantize(gate, unit, label), unit, label)
+    return emitter.paired(gate, unit, label)
 
 
 def _whole(
@@ -86,4 +86,4 @@ def _whole(
     constants = stored(gain[:, None], weights), stored(np.full(len(gain), offset), biases)
     x = emitter.deliver(edge)
     result = emitter.once("Conv", x, *constants, name=f"{label}/Conv", group=len(gain))
-    return emitter.dequantize(emitter.quantize(result, grid, label), grid, label)
+    return emitter.paired(result, grid, label)

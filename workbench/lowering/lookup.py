@@ -13,17 +13,13 @@ class Lookup(Expansion):
         own, pair = emitter.numbers.grid(table), emitter.plan.quantizer(node.output)
         format = pair.format if pair else emitter.plan.table.activations
 
-        def pair_on(grid: Grid, tensor: str) -> str:
-            return emitter.dequantize(emitter.quantize(tensor, grid, tensor), grid, tensor)
-
         def gathered(part: str, codes: str, grid: Grid) -> str:
             values = emitter.dequantize(codes, grid, f"{table.tensor}/{part}")
-            return pair_on(
-                grid, emitter.once("Gather", values, indices, name=f"{node.name}/{part}")
-            )
+            found = emitter.once("Gather", values, indices, name=f"{node.name}/{part}")
+            return emitter.paired(found, grid, found)
 
         rows = gathered("codes", emitter.codes(table), Grid.of(own.format.along(None), 1))
-        rows = pair_on(Grid.covering(format, *own.format.limits), rows)
+        rows = emitter.paired(rows, Grid.covering(format, *own.format.limits), rows)
         steps = own.steps_over(emitter.graph.constants[table.tensor])
         grid = Grid.covering(format, 0, float(steps.max()))
         stored = emitter.store((table.tensor, own, grid), "step", lambda: grid.quantize(steps))

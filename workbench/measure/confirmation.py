@@ -4,8 +4,6 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import numpy as np
-
 from workbench.errors import WorkbenchError
 from workbench.graph.graph import Graph
 from workbench.measure.accuracy import LEAST_SAMPLES, Accuracy, Estimate, written
@@ -68,7 +66,7 @@ def confirm(
     """Measure a file on a few samples, or so many, unless the target has no back end here."""
     if (backend := target.backend(with_fixed_noise(file))) is None:
         return None
-    evaluator = baseline.evaluator.part(_feeds(baseline, samples or LEAST_SAMPLES))
+    evaluator = baseline.evaluator.draw(samples or LEAST_SAMPLES)
     scoring, run, start = baseline.closeness, like(baseline.graph, backend, file), time.monotonic()
     measured, failure = None, ""
     try:
@@ -81,10 +79,3 @@ def confirm(
     stages = evaluator.stages(as_written, scoring, simulated=True, first=cores())
     simulated = next(each for each in stages if not measured or each.samples == measured.samples)
     return Confirmation(target.title, simulated, measured, failure)
-
-
-def _feeds(baseline: Baseline, samples: int) -> list[int]:
-    """Return a fair draw of feeds that hold so many samples. A stream must stay in order."""
-    order, sizes = np.arange(len(baseline.samples)), np.array(baseline.samples.sizes)
-    order = order if baseline.conditions.state else np.random.default_rng(0).permutation(order)
-    return sorted(order[: np.searchsorted(sizes[order].cumsum(), samples) + 1].tolist())

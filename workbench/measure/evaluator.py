@@ -83,6 +83,11 @@ class Evaluator:
         work = partial(self.record, self._reference())
         deque(track(self._map(work, self._order), "Running the float model", len(self._order)), 0)
 
+    def draw(self, samples: int) -> "Evaluator":
+        """Return the part with the first feeds of its order that hold so many samples."""
+        held = np.cumsum([self.samples.sizes[feed] for feed in self._order])
+        return self.part(sorted(self._order[: np.searchsorted(held, samples) + 1]))
+
     def example(self, feed: int) -> Example:
         """Return a feed that has been measured, with the float model's outputs."""
         return self._example(Stream(self.samples, self.open_reference, self.rollout), feed)

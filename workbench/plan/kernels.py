@@ -48,6 +48,10 @@ class Kernel:
         reasons = (limit(graph, node) for limit in self.limits)
         return next(filter(None, reasons), None) or self.form.refusal(node)
 
+    def is_wide_at(self, index: int | None) -> bool:
+        """Tell whether an input, or with None the result, can have 16 bits."""
+        return self.widens and index not in self.narrow
+
 
 class Accumulator(ABC):
     """The sums inside a layer's kernel, where large weights under large inputs can overflow."""

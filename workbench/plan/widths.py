@@ -29,7 +29,7 @@ def with_widths(
 
     def bits(node: Node, index: int | None = None) -> int:
         kernel = plan.kernel(node)
-        able = kernel and kernel.widens and index not in kernel.narrow
+        able = kernel and kernel.is_wide_at(index)
         return (table.wide if table.wide and able and node.name in wide else table.activations).bits
 
     for edge, pairs in plan.quantizers.items():

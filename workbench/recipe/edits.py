@@ -29,6 +29,12 @@ def keeping_float(recipe: Recipe, nodes: list[str]) -> Recipe:
     )
 
 
+def keeping_none_float(recipe: Recipe) -> Recipe:
+    """Return a recipe with `keep_float` off, unless that names nothing."""
+    names = any(option.value for option in recipe["keep_float"].options())
+    return recipe.disable("keep_float") if names else recipe
+
+
 def quantizing_again(recipe: Recipe, graph: Graph, node: str) -> Recipe:
     """Return a recipe whose `keep_float` spares a node of the prepared graph."""
     if not recipe.is_enabled("keep_float"):

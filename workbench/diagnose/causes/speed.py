@@ -1,15 +1,14 @@
 """Work that runs in float, and the conversions that it brings."""
 
-from collections import Counter
 from collections.abc import Iterator
 
 from workbench.diagnose.experiment import Experiment
 from workbench.diagnose.profile import Profile
 from workbench.diagnose.remedies import Remedy, attempts
-from workbench.diagnose.suspect import HIGH, Suspect, counted
-from workbench.errors import listed
+from workbench.diagnose.suspect import HIGH, Suspect, counted, tallied
 from workbench.graph.operators import WEIGHTED
 from workbench.recipe import Recipe
+from workbench.recipe.edits import keeping_none_float
 
 #: What no recipe mends is reported only if it takes this share of the time.
 _NOTABLE = 0.15
@@ -113,8 +112,7 @@ def _profiles(experiment: Experiment, remedy: Remedy) -> list[Profile]:
 def _integer_throughout(recipe: Recipe) -> Recipe:
     for name in _FOR_INTEGERS:
         recipe = recipe.enable(name)
-    if any(option.value for option in recipe["keep_float"].options()):
-        recipe = recipe.disable("keep_float")
+    recipe = keeping_none_float(recipe)
     if recipe.is_enabled("activation_ranges"):
         recipe = recipe.enable("activation_ranges", bits=8, wide=())
     return recipe.enable("elementwise_qdq", gates=True)
@@ -127,9 +125,9 @@ def _fewest_conversions(recipe: Recipe) -> Recipe:
 
 
 def _by_type(experiment: Experiment, nodes: list[str]) -> str:
-    ops = Counter(experiment.graph.by_name[name].op for name in nodes)
-    kinds = listed(f"{count} {op}" for op, count in ops.most_common())
-    return f"{counted(len(nodes), 'node')} ({kinds})" if len(ops) > 1 else kinds
+    ops = [experiment.graph.by_name[name].op for name in nodes]
+    kinds = tallied(ops)
+    return f"{counted(len(nodes), 'node')} ({kinds})" if len(set(ops)) > 1 else kinds
 
 
 def _time(profile: Profile, ms: float) -> str:
