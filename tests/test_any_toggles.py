@@ -173,6 +173,7 @@ def closeness(original, step, target):
 CASES = [(m, t) for m in MODELS for t in targets.targets() if (m, t) != ("branching", "openvino")]
 
 
+@pytest.mark.usefixtures("openvino_in_float32")
 @pytest.mark.parametrize("imported", [False, True], ids=["float", "imported"])
 @pytest.mark.parametrize(("name", "target"), CASES)
 @settings(
@@ -191,5 +192,4 @@ def test_every_step_is_a_valid_model_near_the_original(name, target, imported, d
         if step.changes.action.ne("declined").any():
             onnx.checker.check_model(step.after, full_check=True)
             exact = step.stage == "prepare" and not imported
-            least = 30 if target == "openvino" else 90  # which may compute in bfloat16
-            assert closeness(original, step, target) > (least if exact else 10), step.name
+            assert closeness(original, step, target) > (90 if exact else 10), step.name

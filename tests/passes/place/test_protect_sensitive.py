@@ -66,11 +66,15 @@ def test_the_file_depends_on_nothing_but_the_model_the_calibration_data_and_the_
     assert other.fingerprint == bench.run().fingerprint
 
 
+@pytest.mark.usefixtures("openvino_in_float32")
 @pytest.mark.parametrize("target", ["openvino", "tensorrt"])
 def test_it_protects_on_every_target(target):
     result = wb.quantize(cancelling(), feeds(cancelling()), wb.Recipe(target))
     assert sqnr(cancelling(), result.model, feeds(cancelling(), seed=2), optimize=False) > 25
     assert "w8a8" in set(result.formats.format)
+    if target == "openvino":
+        pytest.importorskip("openvino")
+    assert result.accuracy.worst_sqnr > 25
 
 
 def test_an_aim_of_ones_own_is_strict():
