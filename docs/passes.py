@@ -49,10 +49,9 @@ def page() -> str:
 
 
 def default(each: BasePass) -> str:
-    off = [f"`{name}`" for name in targets() if not wb.Recipe(name).is_enabled(each.name)]
-    if not each.on_by_default:
-        return "off"
-    return f"on, but off for {' and '.join(off)}" if off else "on"
+    usual, other = ("on", "off") if each.on_by_default else ("off", "on")
+    unlike = [n for n in targets() if wb.Recipe(n).is_enabled(each.name) != each.on_by_default]
+    return f"{usual}, but {other} for {', '.join(f'`{n}`' for n in unlike)}" if unlike else usual
 
 
 def section(each: BasePass) -> str:
